@@ -1,0 +1,1 @@
+//! Back ends for fanfold: the built-in agent and the dry run.

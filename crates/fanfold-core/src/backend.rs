@@ -1,0 +1,126 @@
+//! The seam between the engine and every way of doing a call.
+
+use std::{path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Bill, Call, CallId, Cost, Failure, Footprint, Pause, Policy, Turn};
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Chooses the model, and checks that the call's limits can be enforced. Spends nothing and does not block.
+    fn plan(&self, call: &Call) -> Result<Plan, Refusal>;
+
+    /// Does the call. The engine never drops this future: it signals through `host` and waits for the return.
+    async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// `provider/model`.
+    pub model: String,
+}
+
+/// Why a back end will not start a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    /// The call is at fault, so it throws. The message gives the cause and the remedy.
+    Unsupported(String),
+    /// The machine lacks something, such as a key, so the run pauses.
+    Blocked(Pause),
+}
+
+/// One attempt at one call, as plain data, so that it can be done on another machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub id: CallId,
+    /// From 1.
+    pub attempt: u32,
+    pub call: Arc<Call>,
+    pub plan: Plan,
+    pub policy: Arc<Policy>,
+    pub workspace: PathBuf,
+    /// The conversation to continue. Empty for a fresh start.
+    pub turns: Vec<Turn>,
+    /// What the agent must be told before it goes on, even if `turns` ends in an answer. The back end records it with
+    /// the first turns of the attempt, with no `await` between them, so that they are stored together.
+    pub note: Option<String>,
+}
+
+/// Why an attempt ended without a value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Halt {
+    Failed(Failure),
+    /// The host asked for it. The call is unfinished, and can be continued.
+    Stopped,
+    /// Nothing can be done until the operator acts. The call is unfinished, and the run pauses.
+    Blocked(Pause),
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// The engine, as one attempt at one job sees it.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Sets aside money for one request: `most` if the ceiling allows, and never under `least`. Returns once that, and
+    /// all that was recorded before it, is durable. Fails with [`Halt::Stopped`] if the request must not be sent.
+    async fn reserve(&self, least: Cost, most: Cost) -> Result<Cost, Halt>;
+
+    /// Ends the open reservation. Every successful `reserve` is followed by one of these, whatever became of the request.
+    fn settle(&self, bill: Bill);
+
+    /// Adds a turn to the transcript, with what it touched.
+    fn record(&self, turn: Turn, footprint: Footprint);
+
+    /// Returns once all that was recorded is durable. Call it before running a tool that can change anything.
+    async fn durable(&self) -> Result<(), Halt>;
+
+    /// Says what the agent is doing now. A reservation already means that it is thinking.
+    fn progress(&self, activity: Activity);
+
+    /// Tells the user something that belongs in the report, such as a substituted model.
+    fn notice(&self, text: String);
+
+    /// Resolves when the agent should begin nothing new. A request or tool under way may finish; a wait should end.
+    async fn paused(&self);
+
+    /// Resolves when the agent should drop even what is under way. It implies `paused`.
+    async fn cancelled(&self);
+
+    /// Resolves the next time that the user asks for waiting calls to try again now.
+    async fn hurried(&self);
+}
+
+/// What a running agent is doing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "doing", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Activity {
+    Thinking,
+    Tool {
+        headline: String,
+    },
+    Compacting,
+    /// A request failed, and goes again after a short wait.
+    Retrying {
+        reason: String,
+        wait_ms: u64,
+    },
+    /// A quota is spent until a known time. The run's timers stand still until this agent does something else.
+    AwaitingQuota {
+        reason: String,
+        wait_ms: u64,
+    },
+    /// Getting a model ready: a download, in bytes, or a conversion, in steps. Send it a few times a second at most.
+    Preparing {
+        what: String,
+        done: u64,
+        total: u64,
+        bytes: bool,
+    },
+}

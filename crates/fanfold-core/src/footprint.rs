@@ -1,0 +1,35 @@
+//! What a call touched, which decides whether its result is still good on resume.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Denial, is_default};
+
+/// Paths are relative to the workspace with `/` between names, or absolute when outside it. A folder stands for all
+/// that is under it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Footprint {
+    #[serde(skip_serializing_if = "is_default")]
+    pub read: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub wrote: BTreeSet<String>,
+    /// A command exited with an error or timed out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command_failed: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub denials: Vec<Denial>,
+}
+
+impl Footprint {
+    /// The path that overlaps every other: what a command reads, and what an interrupted one may have written.
+    pub const ANYWHERE: &str = "";
+
+    pub fn absorb(&mut self, other: &Self) {
+        self.read.extend(other.read.iter().cloned());
+        self.wrote.extend(other.wrote.iter().cloned());
+        self.command_failed |= other.command_failed;
+        self.denials.extend(other.denials.iter().cloned());
+    }
+}

@@ -1,0 +1,39 @@
+//! The vocabulary that fanfold's crates share. Nothing here performs I/O.
+//!
+//! Data goes one way: a script asks for a [`Call`], the engine hands it to a [`Backend`] as a [`Job`], and all that
+//! happens becomes an [`Event`]. Every view folds those events into a [`RunState`].
+
+mod backend;
+mod call;
+mod digest;
+mod event;
+mod footprint;
+mod money;
+mod outcome;
+mod policy;
+mod report;
+mod schema;
+mod settings;
+mod state;
+mod text;
+mod turn;
+
+pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Refusal};
+pub use call::{AgentDefinition, Call, CallId, Effort, ToolLimits};
+pub use digest::Digest;
+pub use event::{Asked, Change, Event, Launch, Reason, Seq, Staleness, Stamped, TimerKey, WorkspaceState};
+pub use footprint::Footprint;
+pub use money::{Bill, Cost, Usage};
+pub use outcome::{Cause, Ending, Failure, Location, Outcome, Pause, ScriptError};
+pub use policy::{Denial, Permission, Policy, Sandbox};
+pub use report::{AgentCounts, Report, ReportedDenial, ReportedFailure, ReportedNotice, ReportedUsage, Status};
+pub use schema::{Schema, SchemaError};
+pub use settings::{Settings, Tolerance};
+pub use state::{CallState, CallStatus, Ledger, RunState};
+pub use text::{decode_text, excerpt};
+pub use turn::{Block, Content, Preamble, Reply, StopReason, ToolCall, ToolResult, ToolSpec, Turn};
+
+/// For `skip_serializing_if`, which keeps journals small and keeps a call's key stable as options are added.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,188 @@
+//! The account of a run that `--json` prints.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{CallId, CallState, CallStatus, Cause, Cost, Denial, Ending, RunState, Usage, is_default};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    Completed,
+    Degraded,
+    Failed,
+    Paused,
+    Interrupted,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentCounts {
+    pub total: usize,
+    pub succeeded: usize,
+    pub failed: usize,
+    pub unfinished: usize,
+    /// Answered from the journal. These are counted among the succeeded or failed too.
+    pub replayed: usize,
+}
+
+impl AgentCounts {
+    pub fn add(&mut self, call: &CallState) {
+        self.total += 1;
+        self.replayed += usize::from(call.replayed());
+        match call.status {
+            CallStatus::Succeeded => self.succeeded += 1,
+            CallStatus::Failed { .. } => self.failed += 1,
+            CallStatus::Queued | CallStatus::Running(_) | CallStatus::Suspended => self.unfinished += 1,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub run_id: String,
+    pub status: Status,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    pub result: Value,
+    pub error: Option<String>,
+    pub logs: Vec<String>,
+    pub agents: AgentCounts,
+    pub failures: Vec<ReportedFailure>,
+    pub denials: Vec<ReportedDenial>,
+    pub notices: Vec<ReportedNotice>,
+    pub usage: ReportedUsage,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReportedFailure {
+    /// `None` for an exception that a combinator turned into `null`.
+    pub call: Option<CallId>,
+    pub label: Option<String>,
+    pub cause: Cause,
+    pub message: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub recovered_by: Option<CallId>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ReportedDenial {
+    pub call: CallId,
+    #[serde(flatten)]
+    pub denial: Denial,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ReportedNotice {
+    pub call: Option<CallId>,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReportedUsage {
+    #[serde(flatten)]
+    pub tokens: Usage,
+    pub cost_usd: Cost,
+    /// The most that requests lost in flight can have added.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost_usd: Cost,
+    #[serde(skip_serializing_if = "is_default")]
+    pub estimated: bool,
+    /// What the unfinished calls are expected to add.
+    #[serde(skip_serializing_if = "is_default")]
+    pub projected_rest_usd: Option<Cost>,
+}
+
+impl RunState {
+    pub fn counts(&self) -> AgentCounts {
+        let mut counts = AgentCounts::default();
+        self.calls().for_each(|call| counts.add(call));
+        counts
+    }
+
+    /// Failures that the script did not make good, and exceptions that became `null`.
+    pub fn losses(&self) -> usize {
+        let lost = |call: &&CallState| matches!(call.status, CallStatus::Failed { recovered_by: None, .. });
+        self.calls().filter(lost).count() + self.swallowed.len()
+    }
+
+    pub fn status_after(&self, ending: &Ending) -> Status {
+        match ending {
+            Ending::Returned(_) if self.losses() == 0 => Status::Completed,
+            Ending::Returned(_) => Status::Degraded,
+            Ending::Failed(_) => Status::Failed,
+            Ending::Paused(_) => Status::Paused,
+            Ending::Interrupted => Status::Interrupted,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.ending.as_ref().map_or(Status::Running, |ending| self.status_after(ending))
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = ReportedFailure> {
+        let calls = self.calls().filter_map(|call| match &call.status {
+            CallStatus::Failed { failure, recovered_by } => Some(ReportedFailure {
+                call: Some(call.id()),
+                label: Some(call.title().to_owned()),
+                cause: failure.cause,
+                message: failure.message.clone(),
+                recovered_by: *recovered_by,
+            }),
+            _ => None,
+        });
+        calls.chain(self.swallowed.iter().map(|error| ReportedFailure {
+            call: None,
+            label: None,
+            cause: Cause::Exception,
+            message: error.to_string(),
+            recovered_by: None,
+        }))
+    }
+
+    pub fn report(&self, run_id: &str) -> Report {
+        let (result, error) = match &self.ending {
+            Some(Ending::Returned(value)) => (value.clone(), None),
+            Some(Ending::Failed(error)) => (Value::Null, Some(error.to_string())),
+            Some(Ending::Paused(pause)) => (Value::Null, Some(pause.to_string())),
+            Some(Ending::Interrupted) | None => (Value::Null, None),
+        };
+        let denials = self.calls().flat_map(|call| {
+            call.denials.iter().map(|denial| ReportedDenial { call: call.id(), denial: denial.clone() })
+        });
+        let of_calls = self.calls().flat_map(|call| call.notices.iter().map(|text| (Some(call.id()), text)));
+        let notices = self.notices.iter().map(|text| (None, text)).chain(of_calls);
+        let agents = self.counts();
+        let goes_on = agents.unfinished > 0 && !matches!(self.ending, Some(Ending::Returned(_)));
+        Report {
+            run_id: run_id.to_owned(),
+            status: self.status(),
+            dry_run: self.launch.as_ref().is_some_and(|launch| launch.settings.dry_run),
+            result,
+            error,
+            logs: self.logs.clone(),
+            agents,
+            failures: self.failures().collect(),
+            denials: denials.collect(),
+            notices: notices.map(|(call, text)| ReportedNotice { call, text: text.clone() }).collect(),
+            usage: ReportedUsage {
+                tokens: self.ledger.usage,
+                cost_usd: self.ledger.billed,
+                lost_usd: self.ledger.lost,
+                estimated: self.ledger.estimated,
+                projected_rest_usd: goes_on.then(|| self.projected_rest()).flatten(),
+            },
+        }
+    }
+}

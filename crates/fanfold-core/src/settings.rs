@@ -1,0 +1,64 @@
+//! The operator's choices for a run. A resume remembers them, and its flags override them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cost, Policy};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    pub dry_run: bool,
+    /// The model for calls that name none.
+    pub model: Option<String>,
+    /// The provider that tiers resolve on. Once there is one, it is fixed for the run.
+    pub provider: Option<String>,
+    pub concurrency: usize,
+    /// Output tokens, as the script's `budget` sees them.
+    pub budget: Option<u64>,
+    pub max_cost: Cost,
+    /// `None` stands for the default, which depends on whether the run costs money.
+    pub max_agents: Option<u64>,
+    pub tolerate: Tolerance,
+    pub policy: Policy,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            dry_run: false,
+            model: None,
+            provider: None,
+            concurrency: 32,
+            budget: None,
+            max_cost: Cost::from_dollars(50.0),
+            max_agents: None,
+            tolerate: Tolerance::Count(0),
+            policy: Policy::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Where no cost ceiling would stop a runaway script, the agent ceiling has to.
+    pub fn agent_ceiling(&self, metered: bool) -> u64 {
+        self.max_agents.unwrap_or(if metered { 100_000 } else { 1_000 })
+    }
+}
+
+/// How many losses still give exit code 0.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tolerance {
+    Count(usize),
+    /// Of the run's agents.
+    Percent(f64),
+}
+
+impl Tolerance {
+    pub fn covers(self, losses: usize, agents: usize) -> bool {
+        match self {
+            Self::Count(count) => losses <= count,
+            Self::Percent(percent) => losses as f64 * 100.0 <= percent * agents as f64,
+        }
+    }
+}

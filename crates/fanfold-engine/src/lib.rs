@@ -1,0 +1,1 @@
+//! Runs a workflow script: replay, slots, money, pauses and the journal.

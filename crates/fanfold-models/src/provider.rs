@@ -1,0 +1,50 @@
+//! What every provider of models offers: one request, sent once.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fanfold_core::{Effort, Host, Preamble, Reply, Turn, Usage};
+
+/// A conversation to be answered.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub preamble: &'a Preamble,
+    /// In order. [`Turn::Preamble`]s among them are skipped, and tasks, notes and summaries are all the user's words.
+    pub turns: &'a [Turn],
+    pub effort: Option<Effort>,
+}
+
+/// One sending of a [`Request`].
+pub struct Sending<'a> {
+    pub request: Request<'a>,
+    /// The provider's own name for the model.
+    pub model: &'a str,
+    pub max_tokens: u32,
+    /// How long the provider may stay silent.
+    pub stall: Duration,
+}
+
+/// What a request has used so far. It outlives a cancelled request, so that one is counted too.
+#[derive(Debug, Default)]
+pub struct Meter {
+    pub usage: Usage,
+    /// The provider may be working on the request, and its end has not been seen.
+    pub in_flight: bool,
+}
+
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Sends the request once. Dropping the future cancels it. `host` is only for reporting progress.
+    async fn send(&self, sending: Sending<'_>, meter: &mut Meter, host: &dyn Host) -> Result<Reply, Fault>;
+}
+
+/// Why a request got no reply.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// The request is at fault, and would be rejected again.
+    Rejected(String),
+    /// The conversation does not fit the model's context.
+    ContextFull(String),
+    /// Nothing will work until the operator acts. The message gives the cause and the remedy.
+    Unavailable(String),
+}

@@ -1,0 +1,1 @@
+//! Reads a project's saved workflows, instructions and agent definitions.

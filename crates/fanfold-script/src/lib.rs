@@ -1,0 +1,1 @@
+//! Parses workflow scripts and runs them in a QuickJS sandbox.

@@ -1,0 +1,1 @@
+//! Files and git: the state of a workspace and what changed in it.
