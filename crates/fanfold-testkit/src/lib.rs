@@ -1,5 +1,41 @@
-//! Test support: a scripted model server and a sealed harness for the binary.
+//! Test support: a scripted model [`Server`], a [`RecordingHost`] for testing a back end alone, and a [`Sealed`]
+//! harness for the built binary.
+//!
+//! ```no_run
+//! use fanfold_testkit::{ApiError, Response, Sealed, Server};
+//! use serde_json::json;
+//!
+//! let server = Server::start(|request| match (request.number(), request.turn()) {
+//!     (1, _) => Response::error(ApiError::Overloaded),
+//!     (_, 1) => Response::thinking("Look first.").and_tool("Read", json!({ "file_path": "note.txt" })),
+//!     _ => Response::text(&request.tool_results()[0].text),
+//! });
+//! let sealed = Sealed::new("target/debug/fanfold").with_server(&server);
+//! sealed.write("note.txt", "hello");
+//! sealed.script("read.js", "return await agent('What does the note say?')");
+//!
+//! let report = sealed.run(&["run", "read.js", "--json"]).expect_code(0).json();
+//! assert_eq!(report["usage"]["costUsd"], server.tally().bill.dollars());
+//! ```
 
+mod anthropic;
+mod billing;
+mod exchange;
+mod host;
+mod process;
+mod request;
 mod require;
+mod response;
+mod sealed;
+mod server;
+mod wait;
 
+pub use host::{Recording, RecordingHost, Reservation};
+pub use process::{Output, Running};
+pub use request::{Request, ToolOutput};
 pub use require::require;
+pub use response::{ApiError, Gate, Response};
+pub use rustix::process::Signal;
+pub use sealed::Sealed;
+pub use server::{Server, Tally};
+pub use wait::wait_until;

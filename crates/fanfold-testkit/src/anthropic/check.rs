@@ -1,0 +1,222 @@
+//! What the real API refuses. Each error is the message of its 400.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{list, signature, text, turns};
+
+type Checked = Result<(), String>;
+
+/// The API's largest output limit, among all models.
+const MAX_TOKENS: u64 = 128_000;
+
+const OPTIONAL_FIELDS: &str = "cache_control container diagnostics inference_geo metadata output_config service_tier \
+                               speed stop_sequences stream system thinking tool_choice tools";
+const OPTIONAL_TOOL_FIELDS: &str =
+    "allowed_callers cache_control defer_loading description eager_input_streaming input_examples strict type";
+
+/// Expects content that was a bare string to have been made a text block.
+pub(super) fn request(body: &Value) -> Checked {
+    fields("", body, "model max_tokens messages", OPTIONAL_FIELDS)?;
+    string("model", &body["model"])?;
+    settings(body)?;
+    tools(optional_list("tools", &body["tools"])?)?;
+    for (index, system) in optional_list("system", &body["system"])?.iter().enumerate() {
+        block(&format!("system.{index}"), system, &["text"], "")?;
+    }
+    let messages = optional_list("messages", &body["messages"])?;
+    for (index, content) in messages.iter().enumerate() {
+        message(&format!("messages.{index}"), content, text(&body["model"]))?;
+    }
+    match messages.last() {
+        None => Err("messages: at least one message is required".into()),
+        Some(last) if last["role"] == "assistant" => Err("This model does not support assistant message prefill. \
+                                                          The conversation must end with a user message."
+            .into()),
+        Some(_) => pairing(messages),
+    }
+}
+
+fn settings(body: &Value) -> Checked {
+    let in_range = body["max_tokens"].as_u64().is_some_and(|tokens| tokens <= MAX_TOKENS);
+    ensure(in_range, "max_tokens", &format!("Input should be an integer from 0 to {MAX_TOKENS}"))?;
+    ensure(body["stream"] == true, "stream", "the scripted server only streams")?;
+    if let Some(choice) = body.get("tool_choice") {
+        let forced = choice["type"] == "tool" || choice["type"] == "any";
+        ensure(!forced, "tool_choice", "type \"tool\" and \"any\" are not supported for this model.")?;
+        fields("tool_choice", choice, "type", "disable_parallel_tool_use")?;
+        one_of("tool_choice.type", &choice["type"], &["auto", "none"])?;
+    }
+    if let Some(thinking) = body.get("thinking") {
+        fields("thinking", thinking, "type", "budget_tokens display")?;
+        one_of("thinking.type", &thinking["type"], &["adaptive", "between_tools", "disabled", "enabled"])?;
+        let budgeted = thinking.get("budget_tokens").is_some();
+        ensure(budgeted == (thinking["type"] == "enabled"), "thinking.budget_tokens", "goes with type \"enabled\"")?;
+    }
+    if let Some(output) = body.get("output_config") {
+        fields("output_config", output, "", "effort format")?;
+        if !output["effort"].is_null() {
+            one_of("output_config.effort", &output["effort"], &["low", "medium", "high", "xhigh", "max"])?;
+        }
+    }
+    Ok(())
+}
+
+fn tools(tools: &[Value]) -> Checked {
+    let mut names = HashSet::new();
+    for (index, tool) in tools.iter().enumerate() {
+        let path = format!("tools.{index}.custom");
+        fields(&path, tool, "name input_schema", OPTIONAL_TOOL_FIELDS)?;
+        let name = text(&tool["name"]);
+        let rule = "String should match pattern '^[a-zA-Z0-9_-]{1,128}$'";
+        ensure(is_name(name, "_-", 128), &format!("{path}.name"), rule)?;
+        ensure(names.insert(name), "tools", "Tool names must be unique.")?;
+
+        let (path, schema) = (format!("{path}.input_schema"), &tool["input_schema"]);
+        one_of(&format!("{path}.type"), &schema["type"], &["object"])?;
+        let plain = ["oneOf", "allOf", "anyOf"].iter().all(|keyword| schema.get(keyword).is_none());
+        ensure(plain, &path, "input_schema does not support oneOf, allOf, or anyOf at the top level")?;
+        let mut keys = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let rule = "Property keys should match pattern '^[a-zA-Z0-9_.-]{1,64}$'";
+        ensure(keys.all(|key| is_name(key, "_.-", 64)), &format!("{path}.properties"), rule)?;
+    }
+    Ok(())
+}
+
+fn message(path: &str, message: &Value, model: &str) -> Checked {
+    fields(path, message, "role content", "")?;
+    one_of(&format!("{path}.role"), &message["role"], &["user", "assistant"])?;
+    let kinds: &[&str] = match text(&message["role"]) {
+        "user" => &["text", "image", "tool_result"],
+        _ => &["text", "thinking", "tool_use"],
+    };
+    let content = optional_list(&format!("{path}.content"), &message["content"])?;
+    let rule = "all messages must have non-empty content except for the optional final assistant message";
+    ensure(!content.is_empty(), path, rule)?;
+    for (index, content) in content.iter().enumerate() {
+        block(&format!("{path}.content.{index}"), content, kinds, model)?;
+    }
+    let ends_in_thinking = content.last().is_some_and(|last| last["type"] == "thinking");
+    ensure(!ends_in_thinking, path, "The final block in an assistant message cannot be `thinking`.")
+}
+
+fn block(path: &str, block: &Value, kinds: &[&str], model: &str) -> Checked {
+    one_of(&format!("{path}.type"), &block["type"], kinds)?;
+    match text(&block["type"]) {
+        "text" => {
+            fields(path, block, "type text", "cache_control citations")?;
+            let text = string(&format!("{path}.text"), &block["text"])?;
+            ensure(!text.is_empty(), path, "text content blocks must be non-empty")?;
+            ensure(!text.trim().is_empty(), path, "text content blocks must contain non-whitespace text")
+        }
+        "thinking" => {
+            fields(path, block, "type thinking signature", "")?;
+            let signed = block["signature"] == signature(model, text(&block["thinking"]));
+            ensure(signed, path, "Invalid `signature` in `thinking` block")
+        }
+        "tool_use" => {
+            fields(path, block, "type id name input", "cache_control caller toolset_name")?;
+            let rule = "String should match pattern '^[a-zA-Z0-9_-]+$'";
+            ensure(is_name(text(&block["id"]), "_-", usize::MAX), &format!("{path}.tool_use.id"), rule)?;
+            ensure(block["input"].is_object(), &format!("{path}.tool_use.input"), "Input should be a valid dictionary")
+        }
+        "tool_result" => {
+            fields(path, block, "type tool_use_id", "cache_control content is_error status toolset_name")?;
+            let content = optional_list(&format!("{path}.content"), &block["content"])?;
+            let explained = block["is_error"] != true || !content.is_empty();
+            ensure(explained, path, "content cannot be empty if `is_error` is true")?;
+            content.iter().enumerate().try_for_each(|(index, inner)| {
+                self::block(&format!("{path}.content.{index}"), inner, &["text", "image"], model)
+            })
+        }
+        _ => {
+            fields(path, block, "type source", "cache_control transformations")?;
+            let (path, source) = (format!("{path}.source"), &block["source"]);
+            fields(&path, source, "type media_type data", "")?;
+            let media_types = ["image/jpeg", "image/png", "image/gif", "image/webp"];
+            one_of(&format!("{path}.media_type"), &source["media_type"], &media_types)
+        }
+    }
+}
+
+/// Each call has one result, at the head of the next turn, and each result has a call.
+fn pairing(messages: &[Value]) -> Checked {
+    let mut seen = HashSet::new();
+    let mut unanswered: Vec<&str> = Vec::new();
+    let mut asked_at = 0;
+    for (index, role, blocks) in turns(messages) {
+        let path = format!("messages.{index}");
+        if role == "assistant" {
+            let calls = blocks.iter().filter(|block| block["type"] == "tool_use");
+            (unanswered, asked_at) = (calls.map(|call| text(&call["id"])).collect(), index);
+            ensure(unanswered.iter().all(|id| seen.insert(*id)), &path, "`tool_use` ids must be unique")?;
+            continue;
+        }
+        let leading = blocks.iter().take_while(|block| block["type"] == "tool_result").count();
+        for (position, result) in blocks.iter().enumerate().filter(|(_, block)| block["type"] == "tool_result") {
+            let id = text(&result["tool_use_id"]);
+            let Some(call) = unanswered.iter().position(|asked| *asked == id) else {
+                return Err(format!(
+                    "{path}.content.{position}: unexpected `tool_use_id` found in `tool_result` blocks: {id}. Each \
+                     `tool_result` block must have a corresponding `tool_use` block in the previous message."
+                ));
+            };
+            if position < leading {
+                unanswered.remove(call);
+            }
+        }
+        if !unanswered.is_empty() {
+            return Err(format!(
+                "messages.{asked_at}: `tool_use` ids were found without `tool_result` blocks immediately after: {}. \
+                 Each `tool_use` block must have a corresponding `tool_result` block in the next message.",
+                unanswered.join(", ")
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// `required` and `optional` are names with spaces between them.
+fn fields(path: &str, value: &Value, required: &str, optional: &str) -> Checked {
+    let at = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+    let object = value.as_object().ok_or_else(|| format!("{path}: Input should be a valid dictionary"))?;
+    let required = required.split_ascii_whitespace();
+    if let Some(missing) = required.clone().find(|name| !object.contains_key(*name)) {
+        return Err(format!("{}: Field required", at(missing)));
+    }
+    let known = required.chain(optional.split_ascii_whitespace());
+    if let Some(unknown) = object.keys().find(|key| !known.clone().any(|name| name == *key)) {
+        return Err(format!("{}: Extra inputs are not permitted", at(unknown)));
+    }
+    if let Some(control) = object.get("cache_control").filter(|control| !control.is_null()) {
+        fields(&at("cache_control"), control, "type", "ttl")?;
+        one_of(&at("cache_control.type"), &control["type"], &["ephemeral"])?;
+        control.get("ttl").map_or(Ok(()), |ttl| one_of(&at("cache_control.ttl"), ttl, &["5m", "1h"]))?;
+    }
+    Ok(())
+}
+
+fn one_of(path: &str, value: &Value, choices: &[&str]) -> Checked {
+    if choices.contains(&text(value)) {
+        return Ok(());
+    }
+    Err(format!("{path}: Input should be '{}'", choices.join("' or '")))
+}
+
+fn string<'a>(path: &str, value: &'a Value) -> Result<&'a str, String> {
+    value.as_str().ok_or_else(|| format!("{path}: Input should be a valid string"))
+}
+
+fn optional_list<'a>(path: &str, value: &'a Value) -> Result<&'a [Value], String> {
+    ensure(value.is_null() || value.is_array(), path, "Input should be a valid list")?;
+    Ok(list(value))
+}
+
+fn is_name(name: &str, punctuation: &str, longest: usize) -> bool {
+    (1..=longest).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+fn ensure(holds: bool, path: &str, rule: &str) -> Checked {
+    if holds { Ok(()) } else { Err(format!("{path}: {rule}")) }
+}

@@ -1,0 +1,102 @@
+//! A reply as server-sent events.
+
+use fanfold_core::StopReason;
+use serde_json::{Value, json};
+
+use super::{event, fresh_id, signature};
+use crate::{Response, billing::Charge, response::Part};
+
+pub(crate) struct Events {
+    pub start: String,
+    pub content: Vec<String>,
+    /// The stop reason and the final usage.
+    pub outcome: String,
+    pub end: String,
+}
+
+pub(crate) fn stream_head() -> hyper::Response<()> {
+    hyper::Response::builder()
+        .header("content-type", "text/event-stream; charset=utf-8")
+        .header("cache-control", "no-cache")
+        .header("request-id", fresh_id("req"))
+        .body(())
+        .expect("valid headers")
+}
+
+pub(crate) fn keep_alive() -> String {
+    event(&json!({ "type": "ping" }))
+}
+
+pub(crate) fn events(response: &Response, model: &str, charge: &Charge) -> Events {
+    let usage = |output_tokens: u64| {
+        json!({
+            "input_tokens": charge.usage.input_tokens,
+            "cache_creation_input_tokens": charge.usage.cache_write_tokens,
+            "cache_read_input_tokens": charge.usage.cache_read_tokens,
+            "output_tokens": output_tokens,
+        })
+    };
+    let mut opening_usage = usage(charge.usage.output_tokens.min(1));
+    opening_usage["cache_creation"] = json!({
+        "ephemeral_5m_input_tokens": charge.usage.cache_write_tokens - charge.hour_write_tokens,
+        "ephemeral_1h_input_tokens": charge.hour_write_tokens,
+    });
+    let message = json!({
+        "id": fresh_id("msg"), "type": "message", "role": "assistant", "model": model, "content": [],
+        "stop_reason": null, "stop_sequence": null, "stop_details": null, "usage": opening_usage,
+    });
+    let blocks = response.parts.iter().enumerate().flat_map(|(index, part)| block(index, part, model));
+    Events {
+        start: event(&json!({ "type": "message_start", "message": message })),
+        content: std::iter::once(keep_alive()).chain(blocks).collect(),
+        outcome: event(
+            &json!({ "type": "message_delta", "delta": stop(response), "usage": usage(charge.usage.output_tokens) }),
+        ),
+        end: event(&json!({ "type": "message_stop" })),
+    }
+}
+
+fn block(index: usize, part: &Part, model: &str) -> Vec<String> {
+    let (opening, deltas) = match part {
+        Part::Text(text) => (json!({ "type": "text", "text": "" }), deltas("text_delta", "text", text)),
+        Part::Thinking(text) => {
+            let mut deltas = deltas("thinking_delta", "thinking", text);
+            deltas.push(json!({ "type": "signature_delta", "signature": signature(model, text) }));
+            (json!({ "type": "thinking", "thinking": "", "signature": "" }), deltas)
+        }
+        Part::Tool { name, arguments } => {
+            // The real API opens with an empty piece, and sends no other for a call without arguments.
+            let mut pieces = vec![json!({ "type": "input_json_delta", "partial_json": "" })];
+            if arguments != "{}" {
+                pieces.extend(deltas("input_json_delta", "partial_json", arguments));
+            }
+            let (id, caller) = (fresh_id("toolu"), json!({ "type": "direct" }));
+            (json!({ "type": "tool_use", "id": id, "name": name, "input": {}, "caller": caller }), pieces)
+        }
+    };
+    let mut events = vec![json!({ "type": "content_block_start", "index": index, "content_block": opening })];
+    events.extend(deltas.iter().map(|delta| json!({ "type": "content_block_delta", "index": index, "delta": delta })));
+    events.push(json!({ "type": "content_block_stop", "index": index }));
+    events.iter().map(event).collect()
+}
+
+/// Two halves, so that a client that does not join deltas fails.
+fn deltas(kind: &str, field: &str, text: &str) -> Vec<Value> {
+    let halves: [&str; 2] = text.split_at(text.floor_char_boundary(text.len() / 2)).into();
+    halves.into_iter().filter(|half| !half.is_empty()).map(|half| json!({ "type": kind, field: half })).collect()
+}
+
+fn stop(response: &Response) -> Value {
+    let calls_tools = response.parts.iter().any(|part| matches!(part, Part::Tool { .. }));
+    let reason = response.stop.unwrap_or(if calls_tools { StopReason::ToolUse } else { StopReason::Done });
+    let details =
+        (reason == StopReason::Refusal).then(|| json!({ "type": "refusal", "category": null, "explanation": null }));
+    let reason = match reason {
+        StopReason::Done => "end_turn",
+        StopReason::ToolUse => "tool_use",
+        StopReason::OutputLimit => "max_tokens",
+        StopReason::ContextFull => "model_context_window_exceeded",
+        StopReason::Refusal => "refusal",
+    };
+    json!({ "stop_reason": reason, "stop_sequence": null, "stop_details": details })
+}
