@@ -30,7 +30,7 @@ pub enum Event {
     /// The script used a child workflow, whose text the journal keeps under `source`.
     Loaded {
         reference: String,
-        file: String,
+        path: PathBuf,
         source: Digest,
     },
     Phase {
@@ -92,7 +92,7 @@ pub enum Event {
     TimerFired {
         timer: TimerKey,
     },
-    /// The script seems to have retried the failed `call` with other words, and `by` succeeded.
+    /// The script seems to be retrying the failed `call` with `by`.
     Retried {
         call: CallId,
         by: CallId,
@@ -117,7 +117,7 @@ pub enum Event {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
     /// The release of fanfold that ran this leg.
@@ -139,6 +139,8 @@ pub struct Launch {
     /// Calls that the operator wants done again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub redo: Vec<CallId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_stale: bool,
 }
 
 /// Enough about a workspace to tell later whether someone has changed it.
@@ -188,6 +190,10 @@ pub struct Asked {
 #[serde(tag = "reason", rename_all = "snake_case")]
 pub enum Reason {
     Reused,
+    /// It is stale, and the operator accepts its result as it is.
+    Kept {
+        staleness: Staleness,
+    },
     New,
     /// It is new, and takes the label of a recorded call that the script has not asked for.
     Changed {
@@ -203,10 +209,18 @@ pub enum Reason {
     Redo,
 }
 
+impl Reason {
+    /// Whether the journal answers the call.
+    pub fn replays(&self) -> bool {
+        matches!(self, Self::Reused | Self::Kept { .. })
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Reused => f.write_str("its result is recorded"),
+            Self::Kept { staleness } => write!(f, "--keep-stale accepts it, although {staleness}"),
             Self::New => f.write_str("it is new"),
             Self::Changed { was } => write!(f, "its prompt or options differ from those of {was}"),
             Self::Unfinished => f.write_str("it did not finish"),

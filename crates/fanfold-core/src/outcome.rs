@@ -57,6 +57,8 @@ pub enum Cause {
     Unsupported,
     /// The script's own exception, which `parallel` or `pipeline` turned into `null`.
     Exception,
+    /// A bug in fanfold.
+    Internal,
 }
 
 impl Cause {

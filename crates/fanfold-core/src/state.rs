@@ -86,7 +86,7 @@ impl CallState {
     }
 
     pub fn replayed(&self) -> bool {
-        self.asked.reason == Reason::Reused
+        self.asked.reason.replays()
     }
 
     pub fn finished(&self) -> bool {
@@ -232,9 +232,9 @@ impl RunState {
         });
         call.asked.clone_from(asked);
         match (&asked.reason, &mut call.status) {
-            (Reason::Reused, CallStatus::Failed { recovered_by, .. }) => *recovered_by = None,
+            (Reason::Reused | Reason::Kept { .. }, CallStatus::Failed { recovered_by, .. }) => *recovered_by = None,
             // A call that was found stale and never restarted still has its result.
-            (Reason::Reused, status) => *status = CallStatus::Succeeded,
+            (Reason::Reused | Reason::Kept { .. }, status) => *status = CallStatus::Succeeded,
             (Reason::Stale { .. } | Reason::Redo, status) => {
                 *status = CallStatus::Queued;
                 call.denials.clear();
