@@ -27,7 +27,7 @@ pub use money::{Bill, Cost, Usage};
 pub use outcome::{Cause, Ending, Failure, Location, Outcome, Pause, ScriptError};
 pub use policy::{Denial, Permission, Policy, Sandbox};
 pub use report::{AgentCounts, Report, ReportedDenial, ReportedFailure, ReportedNotice, ReportedUsage, Status};
-pub use schema::{Schema, SchemaError};
+pub use schema::{MAX_JSON_DEPTH, Schema, SchemaError, nests_too_deeply};
 pub use settings::{Settings, Tolerance};
 pub use state::{CallState, CallStatus, Ledger, RunState};
 pub use text::{decode_text, excerpt};
