@@ -1,1 +1,20 @@
 //! Parses workflow scripts and runs them in a QuickJS sandbox.
+//!
+//! [`Script::parse`] refuses what cannot run. A [`Vm`] runs a script one [`Step`] at a time, in this process. A
+//! [`ScriptProcess`] does the same in a child that calls [`serve`], which is the only way to stop every loop.
+
+mod child;
+mod limits;
+mod location;
+mod process;
+mod protocol;
+mod script;
+mod vm;
+mod wire;
+
+pub use child::{serve, serve_within};
+pub use limits::Limits;
+pub use process::ScriptProcess;
+pub use protocol::{Handle, Input, Request, Step, WorkflowRef};
+pub use script::{MAX_SCRIPT_BYTES, Meta, Phase, Script};
+pub use vm::Vm;

@@ -22,10 +22,19 @@ pub enum Input {
         budget: Option<u64>,
     },
     /// `spent` is what `budget.spent()` gives from now on.
-    Settle { handle: Handle, outcome: Outcome, spent: u64 },
-    Fire { handle: Handle },
+    Settle {
+        handle: Handle,
+        outcome: Outcome,
+        spent: u64,
+    },
+    Fire {
+        handle: Handle,
+    },
     /// Answers [`Request::Workflow`]. An error makes `workflow()` throw.
-    Load { handle: Handle, script: Result<Script, ScriptError> },
+    Load {
+        handle: Handle,
+        script: Result<Script, ScriptError>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,16 +48,36 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// The options are well typed and the schema is usable. `phase` is filled in, and `definition` is not.
-    Agent { handle: Handle, call: Box<Call> },
-    Timer { handle: Handle, ms: u64 },
-    ClearTimer { handle: Handle },
-    Workflow { handle: Handle, reference: WorkflowRef },
-    Phase { title: String },
-    Log { text: String },
+    Agent {
+        handle: Handle,
+        call: Box<Call>,
+    },
+    Timer {
+        handle: Handle,
+        ms: u64,
+    },
+    ClearTimer {
+        handle: Handle,
+    },
+    Workflow {
+        handle: Handle,
+        reference: WorkflowRef,
+    },
+    Phase {
+        title: String,
+    },
+    Log {
+        text: String,
+    },
     /// Words from fanfold to the script's author, such as an unknown option. Each is sent once.
-    Warning { text: String },
+    Warning {
+        text: String,
+    },
     /// A combinator turned an exception into `null`. `call` is set if that was a failed call's own exception.
-    Swallowed { error: ScriptError, call: Option<Handle> },
+    Swallowed {
+        error: ScriptError,
+        call: Option<Handle>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

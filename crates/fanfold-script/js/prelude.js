@@ -1,0 +1,339 @@
+// The globals of a workflow script. Every script pays to load this file, so what is seldom used goes in a module of
+// its own, behind `use`.
+
+/** @import { Answer, Entry, Handle, Host, Loaded, Modules, Refusal, Thrown } from './host.js' */
+
+/** Past this, a list is a mistake, and the calls that it makes would not fit in memory. */
+const MAX_ITEMS = 1_000_000
+/** Stops a workflow that calls itself without end. */
+const MAX_DEPTH = 8
+/** The longest that a timer waits in any JavaScript host. */
+const MAX_DELAY_MS = 2 ** 31 - 1
+
+// Taken now, because a script may replace them.
+const { parse, stringify } = JSON
+const nativeStack = /** @type {PropertyDescriptor} */ (Object.getOwnPropertyDescriptor(Error.prototype, 'stack'))
+
+/** @type {Host} */
+let host
+/** @type {Partial<Modules>} */
+const modules = {}
+/** @type {Map<Handle, (answer: any) => void>} */
+const waiting = new Map()
+/** @type {Set<Handle>} */
+const timers = new Set()
+/** @type {WeakMap<object, { call?: Handle, refusal?: string }>} Where the errors that fanfold throws came from. */
+const origins = new WeakMap()
+let spent = 0
+
+/**
+ * @param {Host} bindings
+ * @returns {Entry}
+ */
+export function install(bindings) {
+  host = bindings
+  forbidClockAndChance()
+  forbidCodeFromText()
+  behaveAsV8()
+  return {
+    start,
+    spend(total) {
+      spent = total
+    },
+    resume(handle, answer) {
+      const resume = waiting.get(handle)
+      waiting.delete(handle)
+      resume?.(answer)
+    },
+  }
+}
+
+/** @type {Entry['start']} */
+function start(body, args, total) {
+  const budget = {
+    total: total ?? null,
+    spent: () => spent,
+    remaining: () => (total === undefined ? Infinity : Math.max(0, total - spent)),
+  }
+  const console = { log, info: log, warn: log, error: log, debug: log, trace: log, dir: log, table: log }
+  Object.assign(globalThis, { parallel, pipeline, log, console, budget, setTimeout, clearTimeout }, scope(args, 0))
+  body()()
+    .then(result => host.returned(toJson(result, "the script's result") ?? 'null'))
+    .catch(error => host.threw(describe(error)))
+}
+
+/**
+ * The globals that each workflow has its own of. `CHILD_PROLOGUE` in `script.rs` names them too.
+ * @param {unknown} args
+ * @param {number} depth
+ * @param {string} [current] The phase that the workflow starts in.
+ */
+function scope(args, depth, current) {
+  /** @type {(prompt: unknown, options?: unknown) => Promise<unknown>} */
+  const agent = (prompt, options) =>
+    new Promise((resolve, reject) => {
+      const call = host.agent(prompt, options, current)
+      // Made now, while the caller's line is on the stack.
+      const error = new Error()
+      waiting.set(call, (/** @type {Answer} */ answer) => {
+        if ('value' in answer) return resolve(answer.value)
+        if (!answer.throws) return resolve(null)
+        origins.set(error, { call })
+        reject(Object.assign(error, { message: answer.message, cause: answer.cause }))
+      })
+    })
+
+  /** @type {(prompt: unknown, options?: unknown) => Promise<object>} */
+  const attempt = async (prompt, options) => {
+    try {
+      /** @type {Answer} */
+      const answer = await answerTo(host.agent(prompt, options, current))
+      return 'value' in answer
+        ? { ok: true, value: answer.value }
+        : { ok: false, cause: answer.cause, message: answer.message }
+    } catch (error) {
+      const message = error instanceof Error ? error.message : describe(error).message
+      // The host has warned of what it refuses, but not of what a getter or a cyclic schema throws.
+      if (!message.startsWith('agent():')) host.warn(`agent(): ${message}`, undefined)
+      return { ok: false, cause: 'unsupported', message }
+    }
+  }
+
+  /** @param {unknown} title */
+  const phase = title => {
+    current = typeof title === 'string' ? title : format([title])
+    host.phase(current)
+  }
+
+  /** @type {(reference: unknown, args?: unknown) => Promise<unknown>} */
+  const workflow = (reference, childArgs) => runChild(reference, childArgs, depth + 1, current)
+
+  return { agent, args, fanfold: { attempt }, phase, workflow }
+}
+
+/**
+ * @param {any} reference
+ * @param {unknown} args
+ * @param {number} depth
+ * @param {string | undefined} phase
+ */
+async function runChild(reference, args, depth, phase) {
+  const isPath = typeof reference?.scriptPath === 'string'
+  const target = isPath ? reference.scriptPath : (reference?.name ?? reference)
+  if (typeof target !== 'string' || !target) throw new TypeError('workflow() takes a name or { scriptPath }')
+  if (depth > MAX_DEPTH) throw new RangeError(`workflow(): workflows are nested more than ${MAX_DEPTH} deep`)
+  const json = toJson(args, "a workflow's args")
+  const error = new Error()
+
+  /** @type {Loaded} */
+  const loaded = await answerTo(host.workflow(target, isPath))
+  if ('refusal' in loaded) throw refused(error, loaded.refusal)
+  const misfit = host.checkArgs(loaded.script, json)
+  if (misfit) throw refused(error, misfit)
+
+  // Args and result are copied as JSON, so that a workflow behaves the same as a child and alone.
+  const own = scope(json === undefined ? undefined : parse(json), depth, phase)
+  const holder = (/** @type {PropertyKey} */ key) => (Object.hasOwn(own, key) ? own : globalThis)
+  const ownGlobalThis = new Proxy(globalThis, {
+    get: (_, key) => Reflect.get(holder(key), key),
+    set: (_, key, value) => Reflect.set(holder(key), key, value),
+  })
+  const result = await host.compile(loaded.script)(own, ownGlobalThis)()
+  return parse(toJson(result, `the result of ${target}`) ?? 'null')
+}
+
+/** @type {(error: Error, refusal: Refusal) => Error} */
+function refused(error, { message, json }) {
+  origins.set(error, { refusal: json })
+  return Object.assign(error, { message })
+}
+
+/** @type {(handle: Handle) => Promise<any>} */
+function answerTo(handle) {
+  return new Promise(resolve => waiting.set(handle, resolve))
+}
+
+/** @param {unknown} thunks */
+async function parallel(thunks) {
+  const all = listFor('parallel', thunks)
+  requireFunctions(all, 'parallel() takes functions, such as () => agent(…), but item')
+  return gather(all, thunk => thunk())
+}
+
+/** @type {(items: unknown, ...stages: any[]) => Promise<unknown[]>} */
+async function pipeline(items, ...stages) {
+  const all = listFor('pipeline', items)
+  requireFunctions(stages, 'pipeline() takes functions as stages, but stage')
+  return gather(all, async (item, index) => {
+    let value = typeof item?.then === 'function' ? await item : item
+    for (let stage = 0; stage < stages.length && value !== null; stage++) {
+      value = await (0, stages[stage])(value, item, index)
+    }
+    return value
+  })
+}
+
+/**
+ * Starts `run` on every item and waits for all. An exception becomes `null`, and is reported.
+ * @param {any[]} items
+ * @param {(item: any, index: number) => unknown} run
+ */
+function gather(items, run) {
+  return Promise.all(items.map((item, index) => Promise.try(run, item, index).catch(swallow)))
+}
+
+/** @param {any} error */
+function swallow(error) {
+  host.swallowed(describe(error), origins.get(error)?.call)
+  return null
+}
+
+/** @type {(name: string, items: unknown) => any[]} */
+function listFor(name, items) {
+  if (!Array.isArray(items)) throw new TypeError(`${name}() takes an array, not ${kindOf(items)}`)
+  if (items.length > MAX_ITEMS) throw new RangeError(`${name}() takes at most ${MAX_ITEMS} items, not ${items.length}`)
+  return [...items]
+}
+
+/** @type {(items: unknown[], complaint: string) => void} */
+function requireFunctions(items, complaint) {
+  const index = items.findIndex(item => typeof item !== 'function')
+  if (index >= 0) throw new TypeError(`${complaint} ${index} is ${kindOf(items[index])}`)
+}
+
+/** @param {any} value */
+function kindOf(value) {
+  if (value === null || value === undefined) return String(value)
+  const kind = typeof value === 'object' ? (value.constructor?.name ?? 'object') : typeof value
+  return `${/^[aeiou]/i.test(kind) ? 'an' : 'a'} ${kind}`
+}
+
+/** @type {(callback: unknown, ms?: unknown, ...values: unknown[]) => Handle} */
+function setTimeout(callback, ms, ...values) {
+  if (typeof callback !== 'function') throw new TypeError(`setTimeout() takes a function, not ${kindOf(callback)}`)
+  const timer = host.timer(Math.trunc(Math.min(Math.max(Number(ms) || 0, 0), MAX_DELAY_MS)))
+  timers.add(timer)
+  waiting.set(timer, () => {
+    timers.delete(timer)
+    try {
+      callback(...values)
+    } catch (error) {
+      const { message, frames } = describe(error)
+      host.warn(`a timer's callback threw ${message}`, frames)
+    }
+  })
+  return timer
+}
+
+/** @param {Handle} timer */
+function clearTimeout(timer) {
+  if (!timers.delete(timer)) return
+  waiting.delete(timer)
+  host.clearTimer(timer)
+}
+
+/** @param {unknown[]} values */
+function log(...values) {
+  host.log(format(values))
+}
+
+/** @param {unknown[]} values */
+function format(values) {
+  return values.length === 1 && typeof values[0] === 'string' ? values[0] : use('inspect').format(values)
+}
+
+/** @type {(error: any) => Thrown} */
+function describe(error) {
+  if (!Error.isError(error)) {
+    return { message: `the script threw ${use('inspect').inspect(error)}`, frames: '', refusal: undefined }
+  }
+  let message = 'an error that cannot be shown'
+  try {
+    message = Error.prototype.toString.call(error)
+  } catch {
+    // Its name or message is a getter that throws.
+  }
+  return { message, frames: nativeStack.get?.call(error) ?? '', refusal: origins.get(error)?.refusal }
+}
+
+/** @type {(value: unknown, what: string) => string | undefined} */
+function toJson(value, what) {
+  try {
+    return stringify(value)
+  } catch (error) {
+    if (error instanceof Error) error.message = `${what} cannot be written as JSON: ${error.message}`
+    throw error
+  }
+}
+
+/** @type {<Name extends keyof Modules>(name: Name) => Modules[Name]} */
+function use(name) {
+  return (modules[name] ??= host.load(name))
+}
+
+/** @type {(object: object, name: string, value: unknown) => void} */
+function define(object, name, value) {
+  Object.defineProperty(object, name, { value, writable: true, configurable: true })
+}
+
+/** A script must take the same path each time, or a resumed run would not find its recorded calls. */
+function forbidClockAndChance() {
+  const forbidden = (/** @type {string} */ what, /** @type {string} */ instead) => () => {
+    throw new Error(`${what} is not available, because a resumed run must repeat itself: ${instead}`)
+  }
+  const passTime = 'pass the time in through args'
+  define(Math, 'random', forbidden('Math.random()', 'vary by index, or pass a seed in through args'))
+  define(Date, 'now', forbidden('Date.now()', passTime))
+  const GivenDate = new Proxy(Date, {
+    apply: forbidden('Date()', passTime),
+    construct: (target, values, newTarget) =>
+      values.length > 0 ? Reflect.construct(target, values, newTarget) : forbidden('new Date()', passTime)(),
+  })
+  define(Date.prototype, 'constructor', GivenDate)
+  define(globalThis, 'Date', GivenDate)
+}
+
+function forbidCodeFromText() {
+  const refuse = () => {
+    throw new EvalError('a script cannot run code made from text')
+  }
+  for (const sample of [function () {}, async function () {}, function* () {}, async function* () {}]) {
+    const prototype = Object.getPrototypeOf(sample)
+    const Refusing = new Proxy(prototype.constructor, { apply: refuse, construct: refuse })
+    // The other three inherit from `Function`, which would be a way back to the real one.
+    if (prototype === Function.prototype) define(globalThis, 'Function', Refusing)
+    else Object.setPrototypeOf(prototype.constructor, Function)
+    define(prototype, 'constructor', Refusing)
+  }
+  define(globalThis, 'eval', refuse)
+}
+
+/** Scripts are written against V8, and QuickJS differs silently in these. */
+function behaveAsV8() {
+  Object.defineProperty(Error.prototype, 'stack', {
+    ...nativeStack,
+    get() {
+      const frames = nativeStack.get?.call(this)
+      return typeof frames === 'string' ? `${Error.prototype.toString.call(this)}\n${frames}`.trimEnd() : frames
+    },
+  })
+  // Errors are placed by their stacks, so a script may not shorten or reshape those.
+  Reflect.deleteProperty(Error, 'prepareStackTrace')
+  Reflect.deleteProperty(Error, 'stackTraceLimit')
+
+  const localised = /** @type {const} */ ([
+    [String, 'localeCompare', 'compare'],
+    [Number, 'toLocaleString', 'number'],
+    [BigInt, 'toLocaleString', 'number'],
+    [Date, 'toLocaleString', 'dateAndTime'],
+    [Date, 'toLocaleDateString', 'date'],
+    [Date, 'toLocaleTimeString', 'time'],
+  ])
+  for (const [type, method, helper] of localised) {
+    /** @type {(this: any, first: any, second: any, third: any) => unknown} */
+    const localise = function (first, second, third) {
+      return use('locale')[helper](host, this, first, second, third)
+    }
+    define(type.prototype, method, localise)
+  }
+}
