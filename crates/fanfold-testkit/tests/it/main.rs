@@ -1,0 +1,6 @@
+mod billing;
+mod client;
+mod host;
+mod refusals;
+mod replies;
+mod sealed;
