@@ -1,1 +1,72 @@
-//! Reads a project's saved workflows, instructions and agent definitions.
+//! Reads what a project and its user keep in files: instructions, saved workflows and agent definitions.
+//!
+//! Nothing is read until it is asked for, and then only once, so a run sees one version of each file.
+
+mod agents;
+mod definition;
+mod file;
+mod front_matter;
+mod imports;
+mod instructions;
+mod layout;
+mod names;
+mod script_file;
+mod tool_list;
+mod workflows;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use fanfold_core::{AgentDefinition, ScriptError};
+use fanfold_script::Script;
+
+use crate::{agents::Agents, layout::Layout, workflows::Workflows};
+pub use crate::{instructions::Instructions, script_file::load_script, workflows::SavedWorkflow};
+
+/// The project files that apply in one working folder.
+pub struct Project {
+    layout: Layout,
+    instructions: OnceLock<Instructions>,
+    workflows: OnceLock<Workflows>,
+    agents: OnceLock<Agents>,
+}
+
+impl Project {
+    /// `root` is the root of the repository, or `cwd` outside one. Touches no file.
+    pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
+        let layout = Layout::new(cwd, root, home);
+        Self { layout, instructions: OnceLock::new(), workflows: OnceLock::new(), agents: OnceLock::new() }
+    }
+
+    pub fn instructions(&self) -> Instructions {
+        self.instructions.get_or_init(|| instructions::gather(&self.layout)).clone()
+    }
+
+    /// Every saved workflow that some name finds, broken ones too, sorted by that name.
+    pub fn workflows(&self) -> Vec<SavedWorkflow> {
+        self.saved().list()
+    }
+
+    /// Looks a saved workflow up by `meta.name`, and then by file name.
+    pub fn find_workflow(&self, name: &str) -> Result<(PathBuf, Script), ScriptError> {
+        self.saved().find(name)
+    }
+
+    /// Loads the file of `workflow({scriptPath})`. It is read each time, since an agent may just have written it.
+    pub fn workflow_at(&self, script_path: &str) -> Result<(PathBuf, Script), ScriptError> {
+        let path = self.layout.resolve(script_path, self.layout.root());
+        let script = script_file::load_unvouched(&path, script_path)?;
+        Ok((path, script))
+    }
+
+    /// The definition for `agentType`. The error gives the cause and the remedy.
+    pub fn agent_type(&self, name: &str) -> Result<Arc<AgentDefinition>, String> {
+        self.agents.get_or_init(|| Agents::new(&self.layout)).find(name)
+    }
+
+    fn saved(&self) -> &Workflows {
+        self.workflows.get_or_init(|| Workflows::new(&self.layout))
+    }
+}

@@ -1,0 +1,117 @@
+//! Where a project's files are looked for, and how far each may reach.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use crate::file::Unreadable;
+
+#[derive(Clone)]
+pub(crate) struct Layout {
+    given: Folders,
+    resolved: OnceLock<Folders>,
+}
+
+#[derive(Clone)]
+struct Folders {
+    cwd: PathBuf,
+    root: PathBuf,
+    home: Option<PathBuf>,
+}
+
+/// A folder that may hold `.claude` and the like.
+pub(crate) struct Place {
+    pub folder: PathBuf,
+    pub reach: Reach,
+}
+
+/// What a file may pull in by import or symbolic link. That text goes to a provider, and a repository is someone
+/// else's, so its files must not be able to name the user's secrets.
+#[derive(Clone)]
+pub(crate) enum Reach {
+    Anywhere,
+    Within(PathBuf),
+}
+
+impl Reach {
+    /// The real path of `path`, if that is within reach.
+    pub fn admit(&self, path: &Path) -> Result<PathBuf, Unreadable> {
+        let real = path.canonicalize()?;
+        let Self::Within(bound) = self else { return Ok(real) };
+        let inside = real.strip_prefix(bound).map_err(|_| Unreadable::Outside)?;
+        // A git directory is no part of what was cloned, and its config often holds a token.
+        if inside.iter().any(|name| name.eq_ignore_ascii_case(".git")) { Err(Unreadable::Outside) } else { Ok(real) }
+    }
+}
+
+impl Layout {
+    pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
+        Self { given: Folders { cwd, root, home }, resolved: OnceLock::new() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.folders().root
+    }
+
+    pub fn user(&self) -> Option<Place> {
+        self.folders().home.clone().map(|folder| Place { folder, reach: Reach::Anywhere })
+    }
+
+    /// From the working folder up to the root.
+    pub fn project(&self) -> Vec<Place> {
+        let Folders { cwd, root, .. } = self.folders();
+        let start = if cwd.starts_with(root) { cwd } else { root };
+        let folders = start.ancestors().take_while(|folder| folder.starts_with(root));
+        folders.map(|folder| Place { folder: folder.to_owned(), reach: self.reach_from(folder) }).collect()
+    }
+
+    /// The project's places and then the user's, which is the order of precedence.
+    pub fn nearest_first(&self) -> Vec<Place> {
+        let mut places = self.project();
+        places.retain(|place| Some(&place.folder) != self.folders().home.as_ref());
+        places.extend(self.user());
+        places
+    }
+
+    /// The reach of a file that the user's own file imports: still the repository's, if it lies there.
+    pub fn reach_of_users_import(&self, path: &Path) -> Reach {
+        let in_root = |folder: &Path| folder.canonicalize().is_ok_and(|real| real.starts_with(self.root()));
+        if !self.root_holds_home() && path.ancestors().any(in_root) {
+            Reach::Within(self.root().to_owned())
+        } else {
+            Reach::Anywhere
+        }
+    }
+
+    /// A path as a person wrote it, which may start with `~/`.
+    pub fn resolve(&self, written: &str, base: &Path) -> PathBuf {
+        let in_home = written.strip_prefix("~/").zip(self.folders().home.as_ref());
+        in_home.map_or_else(|| base.join(written), |(rest, home)| home.join(rest)).components().collect()
+    }
+
+    /// A path for messages and prompts, the same wherever the repository is checked out.
+    pub fn show(&self, path: &Path) -> String {
+        let in_home = || Some(Path::new("~").join(path.strip_prefix(self.folders().home.as_ref()?).ok()?));
+        let in_root = path.strip_prefix(self.root()).ok().map(Path::to_owned);
+        in_root.or_else(in_home).as_deref().unwrap_or(path).display().to_string()
+    }
+
+    /// A repository at the home folder holds all the user's secrets and all that they ever unpacked, so there each
+    /// folder is kept to itself.
+    fn reach_from(&self, folder: &Path) -> Reach {
+        Reach::Within(if self.root_holds_home() { folder } else { self.root() }.to_owned())
+    }
+
+    fn root_holds_home(&self) -> bool {
+        self.folders().home.as_ref().is_some_and(|home| home.starts_with(self.root()))
+    }
+
+    fn folders(&self) -> &Folders {
+        self.resolved.get_or_init(|| {
+            let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+            let Folders { cwd, root, home } = &self.given;
+            Folders { cwd: real(cwd), root: real(root), home: home.as_ref().map(real) }
+        })
+    }
+}
