@@ -166,6 +166,17 @@ pub enum Change {
     Files,
 }
 
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Script => "the script has changed since this run last ran",
+            Self::Args => "the args have changed since this run last ran",
+            Self::Head => "the repository has changed since this run last ran: another commit is checked out",
+            Self::Files => "files in the workspace have changed since this run ended",
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Asked {
@@ -183,6 +194,13 @@ pub struct Asked {
     pub after: Option<CallId>,
     #[serde(flatten)]
     pub reason: Reason,
+}
+
+impl Asked {
+    /// The label, or the start of the prompt.
+    pub fn title(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.excerpt)
+    }
 }
 
 /// Why a call is answered from the journal, or why it runs.

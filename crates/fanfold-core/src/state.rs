@@ -80,9 +80,8 @@ impl CallState {
         self.asked.call
     }
 
-    /// The label, or the start of the prompt.
     pub fn title(&self) -> &str {
-        self.asked.label.as_deref().unwrap_or(&self.asked.excerpt)
+        self.asked.title()
     }
 
     pub fn replayed(&self) -> bool {

@@ -1,0 +1,103 @@
+//! A leg that spends and changes nothing. It shows what a resume would do, and whether a failure was really retried.
+//!
+//! A call that would run is given a stand-in: the outcome and the writes that it had last time, or a dry run's answer.
+
+use std::{collections::HashSet, sync::Arc};
+
+use fanfold_core::{Asked, CallId, Ending, Event, Footprint, Halt, Outcome, Plan, Schema, Turn};
+use serde_json::Value;
+
+use super::{Leg, Link, Surroundings};
+use crate::{Effect, Engine, History, Input, Journal, JournalError, Now, Report, Retry, Setup, Start};
+
+/// Stand-ins may never meet a loop's goal, so a rehearsal ends after this many calls beyond those on record.
+const MOST_NEW_CALLS: u64 = 10_000;
+
+pub struct Rehearsal {
+    /// In the order asked.
+    pub calls: Vec<RehearsedCall>,
+    pub ending: Ending,
+}
+
+pub struct RehearsedCall {
+    pub asked: Asked,
+    /// It was asked after a stand-in was given, so the real leg may differ.
+    pub provisional: bool,
+}
+
+pub async fn rehearse(
+    Leg { past, mut launch, script, args, .. }: Leg,
+    journal: &Journal,
+    surroundings: Arc<dyn Surroundings>,
+) -> Result<Rehearsal, JournalError> {
+    launch.settings.dry_run = true;
+    let mut link = Link::new(&past, journal, &launch, surroundings)?;
+    let before = past.history.clone();
+    let max_agents = before.records.len() as u64 + MOST_NEW_CALLS;
+    let planner = Box::new(|_: &_| Ok(Plan { model: String::new() }));
+    let mut engine = Engine::new(Setup { past, launch, script, args, planner, max_agents }, Now::default());
+    let (mut calls, mut provisional) = (Vec::new(), false);
+    loop {
+        let inputs = match engine.next_effect().expect("with no real waits, the engine always has an effect") {
+            Effect::Append(stamped, _) => {
+                if let Event::Asked(asked) = stamped.event {
+                    calls.push(RehearsedCall { asked, provisional });
+                }
+                vec![Input::Durable(stamped.seq)]
+            }
+            Effect::Script(input) => vec![Input::Stepped(link.step(input).await.step)],
+            Effect::Start(start) => {
+                provisional = true;
+                let replaces = engine.past().history.record(start.id).replaces;
+                stand_in(&start, replaces, &before).map(|report| Input::Job(start.id, report)).into()
+            }
+            Effect::Proceed(..) | Effect::Signal(..) => Vec::new(),
+            Effect::Conclude(conclusion) => return Ok(Rehearsal { calls, ending: conclusion.ending }),
+        };
+        inputs.into_iter().for_each(|input| engine.handle(input, Now::default()));
+    }
+}
+
+fn stand_in(Start { id, call, .. }: &Start, replaces: Option<CallId>, before: &History) -> [Report; 2] {
+    let own = before.records.get(id).filter(|record| record.attempts > 0 || record.outcome.is_some());
+    let earlier = own.or_else(|| before.records.get(&replaces?));
+    let wrote = earlier.into_iter().flat_map(|record| record.wrote.keys().cloned()).collect();
+    let result = match earlier.and_then(|record| record.outcome.clone()) {
+        Some((_, Outcome::Value(value))) => Ok(value),
+        Some((_, Outcome::Failure(failure))) if own.is_some() => Err(Halt::Failed(failure)),
+        _ => Ok(call.schema.as_deref().map_or_else(|| Value::from("ok"), Schema::fill)),
+    };
+    [Report::Turn(Turn::Task(String::new()), Footprint { wrote, ..Footprint::default() }), Report::Ended(result)]
+}
+
+/// Keeps the retries that really were: had the failed call succeeded, the script would have asked for one call fewer.
+///
+/// Likeness alone cannot tell a retry from the next of three identical voters, or from the next item in a list.
+pub(super) async fn confirm(
+    mut retries: Vec<Retry>,
+    mut leg: Leg,
+    journal: &Journal,
+    surroundings: Arc<dyn Surroundings>,
+) -> Result<Vec<Retry>, JournalError> {
+    leg.launch.changes.clear();
+    leg.launch.redo.clear();
+    leg.launch.keep_stale = true;
+    let records = &mut leg.past.history.records;
+    let mut spare = Vec::new();
+    for Retry { call, by } in &retries {
+        let (key, outcome) = (records[by].key, records[by].outcome.clone());
+        let failed = records.get_mut(call).expect("a retried call is on record");
+        if failed.key == key {
+            // The two swap records, as on any resume, which leaves the failure over.
+            spare.push(*call);
+        } else {
+            failed.outcome = outcome;
+            spare.push(*by);
+        }
+    }
+    let Rehearsal { calls, ending } = rehearse(leg, journal, surroundings).await?;
+    let asked: HashSet<_> = calls.iter().map(|call| call.asked.call).collect();
+    let mut spare = spare.iter();
+    retries.retain(|_| matches!(ending, Ending::Returned(_)) && spare.next().is_some_and(|call| !asked.contains(call)));
+    Ok(retries)
+}

@@ -1,0 +1,72 @@
+//! The cost ceiling. Each request reserves its worst case before it is sent, so the ceiling holds whatever comes back.
+
+use std::collections::{HashSet, VecDeque};
+
+use fanfold_core::{Bill, CallId, Cost, Event, Pause};
+
+use super::{Effect, Engine, Stage};
+
+#[derive(Default)]
+pub(super) struct Purse {
+    waiting: VecDeque<Bid>,
+    in_flight: HashSet<CallId>,
+}
+
+#[derive(Clone, Copy)]
+struct Bid {
+    call: CallId,
+    least: Cost,
+    most: Cost,
+}
+
+impl Engine {
+    pub(super) fn request_money(&mut self, call: CallId, least: Cost, most: Cost) {
+        if self.running.get(&call).is_some_and(|running| running.intent.is_none()) {
+            self.purse.waiting.push_back(Bid { call, least, most });
+        } else {
+            self.effects.push_back(Effect::Proceed(call, None));
+        }
+    }
+
+    pub(super) fn grant_money(&mut self) {
+        while let (Stage::Running, Some(first)) = (&self.stage, self.purse.waiting.front()) {
+            let ledger = &self.past.state.ledger;
+            let left = self.settings.max_cost - ledger.spent() - ledger.reserved;
+            // Requests in flight will cost less than they reserved, so it is worth waiting before settling for less.
+            if first.most > left && !self.purse.in_flight.is_empty() {
+                return;
+            }
+            let affordable = self.purse.waiting.iter().position(|bid| bid.least <= left);
+            match affordable.and_then(|index| self.purse.waiting.remove(index)) {
+                Some(Bid { call, most, .. }) => {
+                    let cost = most.min(left);
+                    self.purse.in_flight.insert(call);
+                    self.emit(Event::Reserved { call, cost });
+                    self.once_durable(Effect::Proceed(call, Some(cost)));
+                }
+                None => self.pause(Pause::MaxCost { ceiling: self.settings.max_cost }),
+            }
+        }
+        self.effects.extend(self.purse.waiting.drain(..).map(|bid| Effect::Proceed(bid.call, None)));
+    }
+
+    pub(super) fn settle_money(&mut self, call: CallId, bill: Bill) {
+        self.purse.in_flight.remove(&call);
+        self.emit(Event::Billed { call, bill });
+    }
+
+    pub(super) fn withdraw_request(&mut self, call: CallId) {
+        if let Some(index) = self.purse.waiting.iter().position(|bid| bid.call == call) {
+            self.purse.waiting.remove(index);
+            self.effects.push_back(Effect::Proceed(call, None));
+        }
+    }
+
+    /// An attempt that ends with a reservation open may have sent the request.
+    pub(super) fn close_account(&mut self, call: CallId, model: String) {
+        self.withdraw_request(call);
+        if self.purse.in_flight.contains(&call) {
+            self.settle_money(call, Bill { model, lost: true, ..Bill::default() });
+        }
+    }
+}

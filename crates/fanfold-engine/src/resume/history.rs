@@ -1,0 +1,210 @@
+//! What the journal knows about each call, folded from its events.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    path::PathBuf,
+};
+
+use fanfold_core::{
+    Asked, CallId, Change, Digest, Ending, Event, Failure, Footprint, Launch, Outcome, Permission, Policy, Reason, Seq,
+    Stamped, TimerKey,
+};
+
+/// Stands for the outcome that has yet to announce a write.
+const UNANNOUNCED: Seq = Seq(u64::MAX);
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub(crate) records: BTreeMap<CallId, Record>,
+    pub(crate) fired: HashMap<TimerKey, Seq>,
+    /// The child workflows that the script has used: where each was, and its text.
+    pub(crate) children: HashMap<String, (PathBuf, Digest)>,
+    /// The latest launch that found the user to have changed the workspace.
+    pub(crate) workspace_changed: Seq,
+    pub(crate) policy: Policy,
+    launched: Seq,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Record {
+    pub key: Digest,
+    pub label: Option<String>,
+    pub first_asked: Seq,
+    /// The launch of the latest leg that asked for it, and the asking itself.
+    pub leg: Seq,
+    pub asked: Seq,
+    pub attempts: u32,
+    /// The transcript's turns after this point are the conversation. `None` until it has one.
+    pub conversation: Option<Seq>,
+    began: Seq,
+    /// Its work takes account of whatever happened before this point.
+    pub as_of: Seq,
+    pub outcome: Option<(Seq, Outcome)>,
+    pub output_tokens: u64,
+    pub read: BTreeSet<String>,
+    /// Each path, with the first outcome after it was last written. A continued writer that finds nothing to change
+    /// therefore makes nothing stale.
+    pub wrote: BTreeMap<String, Seq>,
+    pub command_failed: bool,
+    pub denied: Vec<Permission>,
+    /// A note that an attempt was given and did not live to record.
+    pub unsent_note: Option<String>,
+    pub failures: u32,
+    /// How many times in a row this conversation was turned down.
+    pub dead_ends: u32,
+    pub retried_by: Option<CallId>,
+    recovered: bool,
+    pub replaces: Option<CallId>,
+    pub superseded: bool,
+    pub redo: bool,
+}
+
+impl Record {
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.outcome {
+            Some((_, Outcome::Failure(failure))) => Some(failure),
+            _ => None,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self.outcome, Some((_, Outcome::Value(_))))
+    }
+
+    fn bring_up_to_date(&mut self, seq: Seq, policy: &Policy) {
+        self.as_of = seq;
+        self.superseded = false;
+        self.denied.retain(|permission| !policy.allows(permission));
+    }
+
+    fn start(&mut self, seq: Seq, continues: bool) {
+        self.outcome = None;
+        self.retried_by = None;
+        self.redo = false;
+        if !continues {
+            // What it wrote stays on record, because it stays in the workspace.
+            self.began = seq;
+            self.conversation = None;
+            self.output_tokens = 0;
+            self.read.clear();
+            self.command_failed = false;
+            self.denied.clear();
+            self.dead_ends = 0;
+        }
+    }
+
+    fn record(&mut self, footprint: &Footprint, policy: &Policy) {
+        self.conversation = Some(self.began);
+        self.unsent_note = None;
+        self.read.extend(footprint.read.iter().cloned());
+        self.wrote.extend(footprint.wrote.iter().map(|path| (path.clone(), UNANNOUNCED)));
+        self.command_failed |= footprint.command_failed;
+        // A denial of something that the policy already allows would make the call stale on every resume.
+        let needs = footprint.denials.iter().filter_map(|denial| denial.needs.clone());
+        self.denied.extend(needs.filter(|permission| !policy.allows(permission)));
+    }
+
+    fn end(&mut self, seq: Seq, outcome: &Outcome) {
+        self.outcome = Some((seq, outcome.clone()));
+        self.wrote.values_mut().for_each(|announced| *announced = seq.min(*announced));
+        self.dead_ends = if self.failure().is_some_and(|failure| failure.dead_end) { self.dead_ends + 1 } else { 0 };
+        self.failures += u32::from(self.failure().is_some());
+    }
+}
+
+impl History {
+    pub(crate) fn record(&self, call: CallId) -> &Record {
+        &self.records[&call]
+    }
+
+    pub(crate) fn next_id(&self) -> CallId {
+        CallId(self.records.last_key_value().map_or(1, |(id, _)| id.0 + 1))
+    }
+
+    /// Whether any result depends on the workspace's files.
+    pub fn touches_files(&self) -> bool {
+        self.records.values().any(|record| !record.read.is_empty() || !record.wrote.is_empty())
+    }
+
+    pub(crate) fn apply(&mut self, Stamped { seq, event, .. }: &Stamped) {
+        let seq = *seq;
+        match event {
+            Event::Launched(launch) => self.begin_leg(seq, launch),
+            Event::Loaded { reference, path, source } => {
+                self.children.insert(reference.clone(), (path.clone(), *source));
+            }
+            Event::Asked(asked) => self.ask(seq, asked),
+            Event::Started { call, attempt, continues, note, .. } => self.update(*call, |record, policy| {
+                record.attempts = *attempt;
+                record.unsent_note.clone_from(note);
+                record.bring_up_to_date(seq, policy);
+                record.start(seq, *continues);
+            }),
+            Event::Billed { call, bill } => {
+                self.update(*call, |record, _| record.output_tokens += bill.usage.output_tokens);
+            }
+            Event::Recorded { call, footprint } => {
+                self.update(*call, |record, policy| record.record(footprint, policy))
+            }
+            Event::Ended { call, outcome } => self.update(*call, |record, _| record.end(seq, outcome)),
+            Event::TimerFired { timer } => drop(self.fired.insert(*timer, seq)),
+            Event::Retried { call, by } => self.update(*call, |record, _| record.retried_by = Some(*by)),
+            Event::Recovered { call, .. } => self.update(*call, |record, _| record.recovered = true),
+            Event::Finished { ending: Ending::Returned(_), .. } => self.close_returned_leg(),
+            _ => {}
+        }
+    }
+
+    fn update(&mut self, call: CallId, change: impl FnOnce(&mut Record, &Policy)) {
+        if let Some(record) = self.records.get_mut(&call) {
+            change(record, &self.policy);
+        }
+    }
+
+    fn begin_leg(&mut self, seq: Seq, launch: &Launch) {
+        self.supersede_overwritten();
+        self.launched = seq;
+        self.policy.clone_from(&launch.settings.policy);
+        if launch.changes.contains(&Change::Files) {
+            self.workspace_changed = seq;
+        }
+        launch.redo.iter().for_each(|call| self.update(*call, |record, _| record.redo = true));
+    }
+
+    fn ask(&mut self, seq: Seq, asked: &Asked) {
+        let new = || Record { key: asked.key, first_asked: seq, ..Record::default() };
+        let record = self.records.entry(asked.call).or_insert_with(new);
+        record.label.clone_from(&asked.label);
+        (record.leg, record.asked) = (self.launched, seq);
+        record.recovered = false;
+        match asked.reason {
+            Reason::Changed { was } => record.replaces = Some(was),
+            Reason::Kept { .. } => record.bring_up_to_date(seq, &self.policy),
+            _ => {}
+        }
+    }
+
+    /// Only a script that has returned shows which calls it no longer wants, and which failures it really retried.
+    fn close_returned_leg(&mut self) {
+        for record in self.records.values_mut() {
+            if record.leg != self.launched {
+                record.superseded |= !record.wrote.is_empty();
+            } else if !record.recovered {
+                record.retried_by = None;
+            }
+        }
+    }
+
+    /// An edited call can undo the work of the one it replaced, even in a leg that never finishes.
+    fn supersede_overwritten(&mut self) {
+        let overwritten = |record: &Record| {
+            let was = record.replaces?;
+            let old = self.records.get(&was)?;
+            let undone = old.leg != self.launched && old.wrote.keys().any(|path| record.wrote.contains_key(path));
+            (record.leg == self.launched && old.as_of < record.as_of && undone).then_some(was)
+        };
+        for call in self.records.values().filter_map(overwritten).collect::<Vec<_>>() {
+            self.update(call, |record, _| record.superseded = true);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What the outcomes delivered so far have written.
+
+use std::{collections::BTreeMap, ops::Bound};
+
+use fanfold_core::{CallId, Footprint, Seq};
+
+use super::Record;
+
+#[derive(Default)]
+pub(crate) struct Writes {
+    /// The latest write of each path.
+    paths: BTreeMap<String, (Seq, CallId)>,
+    latest: Seq,
+}
+
+impl Writes {
+    pub fn deliver(&mut self, call: CallId, record: &Record) {
+        for (path, &seq) in &record.wrote {
+            let known = self.paths.entry(path.clone()).or_insert((seq, call));
+            *known = (seq, call).max(*known);
+            self.latest = self.latest.max(seq);
+        }
+    }
+
+    /// The writes that `record` cannot have seen, of paths that it read or wrote.
+    pub fn unseen_by<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = (&'a str, CallId)> {
+        let touched = record.read.iter().chain(record.wrote.keys());
+        touched
+            // An unchanged resume stops here, which keeps it linear.
+            .take_while(|_| self.latest > record.as_of)
+            .flat_map(|path| self.overlapping(path))
+            .filter(|(_, (seq, _))| *seq > record.as_of)
+            .map(|(path, (_, call))| (path.as_str(), *call))
+    }
+
+    /// The written paths that are `path`, lie under it, or hold it.
+    fn overlapping<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a String, &'a (Seq, CallId))> {
+        let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        let holders = folders.chain([Footprint::ANYWHERE, path]).filter_map(|holder| self.paths.get_key_value(holder));
+        let prefix = if path == Footprint::ANYWHERE { String::new() } else { format!("{path}/") };
+        let below = self.paths.range::<str, _>((Bound::Excluded(prefix.as_str()), Bound::Unbounded));
+        holders.chain(below.take_while(move |(written, _)| written.starts_with(&prefix)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn overlaps(written: &str, read: &str) -> bool {
+        let (mut writer, mut reader, mut writes) = (Record::default(), Record::default(), Writes::default());
+        writer.wrote.insert(written.into(), Seq(1));
+        reader.read.insert(read.into());
+        writes.deliver(CallId(1), &writer);
+        writes.unseen_by(&reader).next().is_some()
+    }
+
+    #[test]
+    fn a_folder_stands_for_what_is_under_it() {
+        for (one, other) in [("src/a.rs", "src/a.rs"), ("src/a.rs", "src"), ("a/b/c", "a"), ("/opt/x", ""), ("", "")] {
+            assert!(overlaps(one, other) && overlaps(other, one), "{one:?} and {other:?}");
+        }
+        for (one, other) in [("src/a.rs", "src/b.rs"), ("src-old/a.rs", "src"), ("src/a.rs.bak", "src/a.rs")] {
+            assert!(!overlaps(one, other) && !overlaps(other, one), "{one:?} and {other:?}");
+        }
+    }
+}
