@@ -1,0 +1,107 @@
+//! `--detach`: a watchdog in a session of its own, which starts a worker and starts another if that one dies.
+//!
+//! The run's lock passes from process to process as standard input, so the run is live without a gap.
+
+use std::{
+    fs::File,
+    io,
+    os::{fd::AsFd, unix::process::CommandExt},
+    path::PathBuf,
+    process::{Command, ExitCode, Stdio},
+    time::Duration,
+};
+
+use fanfold_engine::{Journal, Past};
+use fanfold_models::Router;
+use serde_json::json;
+
+use crate::{
+    error::{CommandError, Result},
+    launch::Order,
+    machine::Machine,
+    options::OutputFlags,
+    runs::{RunFolder, RunLock},
+    site::Site,
+    ui::Ui,
+};
+
+pub const WATCHDOG: &str = "__watchdog";
+pub const WORKER: &str = "__worker";
+
+/// Something that kills the run this often will go on doing so, and each death loses the requests in flight.
+const MOST_RESTARTS: u32 = 5;
+const RESTART_DELAY: Duration = Duration::from_millis(250);
+const PANICKED: i32 = 101;
+
+#[derive(clap::Args)]
+pub struct Args {
+    folder: PathBuf,
+}
+
+pub fn detach(
+    order: &Order,
+    run: &RunFolder,
+    lock: RunLock,
+    (journal, past, router): (Journal, Past, Router),
+    output: OutputFlags,
+    ui: &Ui,
+) -> Result<ExitCode> {
+    let leg = order.leg(past, &router);
+    ui.launch(run, &leg, &router);
+    leg.notices.iter().for_each(|notice| ui.note(notice));
+    journal.hand_over(leg)?;
+    drop(journal);
+    lock.mark_launched();
+
+    let id = &run.id;
+    spawn_watchdog(&order.site.machine, run, lock).map_err(|error| {
+        CommandError::failed(
+            format!("cannot start the run in the background: {error}"),
+            format!("try `fanfold resume {id}`"),
+        )
+    })?;
+    ui.say(&format!("Running in the background. Wait for it with `fanfold show {id} --wait`."));
+    if output.json { ui.print_json(&json!({ "runId": id, "status": "running" })) } else { ui.print(id) }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn spawn_watchdog(machine: &Machine, run: &RunFolder, lock: RunLock) -> io::Result<()> {
+    let log = File::options().create(true).append(true).open(run.log_path())?;
+    let mut command = Command::new(&machine.program);
+    command.arg(WATCHDOG).arg(&run.path).stdin(lock.0).stdout(Stdio::null()).stderr(log);
+    // SAFETY: `setsid` is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    command.spawn().map(drop)
+}
+
+pub fn watchdog(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let id = RunFolder::at(args.folder.clone()).id;
+    let give_up = |cause| CommandError::failed(cause, format!("go on with `fanfold resume {id}`"));
+    for restarts in 0..=MOST_RESTARTS {
+        std::thread::sleep(RESTART_DELAY * restarts);
+        let status = Command::new(&machine.program).arg(WORKER).arg(&args.folder).status();
+        match status.map_err(|error| give_up(format!("cannot start the run's process: {error}")))? {
+            status if status.code().is_some_and(|code| code != PANICKED) => return Ok(ExitCode::SUCCESS),
+            status => ui.note(&format!("the run's process died with {status}")),
+        }
+    }
+    Err(give_up(format!("the run was restarted {MOST_RESTARTS} times, and is left interrupted")))
+}
+
+/// Uses the journal's copy of the script, since the user may be halfway through editing the file.
+pub async fn worker(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let misused =
+        || CommandError::refused("this command is only for a detached run's watchdog", "use `fanfold resume`");
+    let lock = RunLock(io::stdin().as_fd().try_clone_to_owned().map_err(|_| misused())?.into());
+    let run = RunFolder::at(args.folder);
+    let journal = run.journal()?;
+    let past = journal.past()?;
+    let launch = past.state.launch.as_ref().ok_or_else(misused)?;
+    // The process before this one died only after the run had ended.
+    if past.state.ending.is_some() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let order = Order::recall(Site::new(machine, &launch.workspace), launch, &journal)?;
+    let router = order.router(&past.state)?;
+    order.carry_out(&run, lock, (journal, past, router), OutputFlags::default(), ui).await
+}

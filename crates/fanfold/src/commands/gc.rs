@@ -1,0 +1,90 @@
+//! `fanfold gc`.
+
+use std::{process::ExitCode, time::Duration};
+
+use fanfold_core::Status;
+use fanfold_engine::wall_clock;
+
+use crate::{
+    error::{CommandError, Result},
+    machine::Machine,
+    runs::{RunFolder, Runs},
+    ui::{Ui, format},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Delete these runs, whatever their age and status
+    #[arg(value_name = "RUN", conflicts_with_all = ["older_than", "unfinished"])]
+    runs: Vec<String>,
+    /// Delete runs that have been idle for this long, such as 12h or 7d
+    #[arg(long, value_name = "AGE", default_value = "30d", value_parser = age)]
+    older_than: Duration,
+    /// Also delete runs that did not complete, and so hold paid work that a resume could use
+    #[arg(long)]
+    unfinished: bool,
+    /// Only list what would be deleted
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let runs = Runs::new(machine);
+    let named = !args.runs.is_empty();
+    let candidates =
+        if named { args.runs.iter().map(|name| runs.find(name)).collect::<Result<_>>()? } else { runs.all() };
+    let (mut deleted, mut bytes) = (0, 0);
+    for run in &candidates {
+        if !named && !is_garbage(run, args) {
+            continue;
+        }
+        // Held while deleting, so that no resume can begin on half a folder.
+        let _lock = match run.lock() {
+            Err(_) if !named => continue,
+            lock => lock?,
+        };
+        if !args.dry_run {
+            bytes += run.remove().map_err(|error| {
+                CommandError::failed(format!("cannot delete {}: {error}", run.path.display()), "delete it by hand")
+            })?;
+        }
+        ui.print(&run.id)?;
+        deleted += 1;
+    }
+    let runs = format::count(deleted, "run");
+    ui.say(&if args.dry_run {
+        format!("Would delete {runs}.")
+    } else {
+        format!("Deleted {runs}, freeing {}.", format::bytes(bytes))
+    });
+    if !named && deleted < candidates.len() {
+        ui.say(&format!(
+            "Kept {}; see --older-than and --unfinished.",
+            format::count(candidates.len() - deleted, "run")
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A journal that cannot be read may be a newer release's, so it goes only when named.
+fn is_garbage(run: &RunFolder, args: &Args) -> bool {
+    match run.overview() {
+        Ok(Some(overview)) => {
+            let old = Duration::from_millis(wall_clock().saturating_sub(overview.last_at)) >= args.older_than;
+            let spent = overview.status == Status::Completed || overview.launch.settings.dry_run;
+            old && overview.status != Status::Running && (spent || args.unfinished)
+        }
+        Ok(None) => true,
+        Err(_) => false,
+    }
+}
+
+fn age(text: &str) -> Result<Duration, &'static str> {
+    let units = [("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400), ("w", 604_800)];
+    let seconds =
+        units.iter().find_map(|(unit, seconds)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(*seconds));
+    seconds
+        .or((text == "0").then_some(0))
+        .map(Duration::from_secs)
+        .ok_or("give a number and s, m, h, d or w, such as 7d")
+}

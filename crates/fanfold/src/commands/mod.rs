@@ -1,0 +1,69 @@
+//! One module a command.
+
+mod detach;
+mod gc;
+mod list;
+mod resume;
+mod run;
+mod runs;
+mod show;
+mod steer;
+
+use std::process::ExitCode;
+
+use crate::{error::Result, machine::Machine, ui::Ui};
+
+/// Runs dynamic workflows: short JavaScript scripts that direct many LLM agents.
+#[derive(clap::Parser)]
+#[command(version, max_term_width = 120, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "A run exits with 0 completed, 1 failed, 2 refused, 3 degraded, 4 paused or 130 interrupted.";
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run a script, or a saved workflow by its name
+    Run(run::Args),
+    /// Continue a run, reusing every result that still holds
+    Resume(resume::Args),
+    /// List the saved workflows
+    List(list::Args),
+    /// List runs, latest first
+    Runs(runs::Args),
+    /// Show a run, or one call's transcript
+    Show(show::Args),
+    /// Pause a run or one call, letting what is under way finish
+    Pause(steer::Target),
+    /// Stop a run or one call now
+    Stop(steer::Target),
+    /// Run a run's failed calls again, or one call
+    Retry(steer::Target),
+    /// Delete old runs
+    Gc(gc::Args),
+    #[command(name = detach::WATCHDOG, hide = true)]
+    Watchdog(detach::Args),
+    #[command(name = detach::WORKER, hide = true)]
+    Worker(detach::Args),
+}
+
+impl Cli {
+    pub async fn dispatch(self, ui: &Ui) -> Result<ExitCode> {
+        let machine = &Machine::detect()?;
+        match self.command {
+            Command::Run(args) => run::run(args, machine, ui).await,
+            Command::Resume(args) => resume::resume(args, machine, ui).await,
+            Command::List(args) => list::list(&args, machine, ui),
+            Command::Runs(args) => runs::runs(&args, machine, ui),
+            Command::Show(args) => show::show(&args, machine, ui),
+            Command::Pause(target) => steer::pause(target, machine, ui).await,
+            Command::Stop(target) => steer::stop(target, machine, ui).await,
+            Command::Retry(target) => steer::retry(target, machine, ui).await,
+            Command::Gc(args) => gc::gc(&args, machine, ui),
+            Command::Watchdog(args) => detach::watchdog(&args, machine, ui),
+            Command::Worker(args) => detach::worker(args, machine, ui).await,
+        }
+    }
+}

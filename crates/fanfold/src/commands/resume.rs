@@ -1,0 +1,96 @@
+//! `fanfold resume`.
+
+use std::process::ExitCode;
+
+use fanfold_core::Policy;
+
+use super::detach;
+use crate::{
+    error::{CommandError, Result},
+    input::ArgsInput,
+    launch::Order,
+    machine::Machine,
+    options::{OutputFlags, SettingsFlags},
+    runs::{Runs, find_call},
+    site::Site,
+    ui::Ui,
+};
+
+#[derive(clap::Args, Default)]
+pub struct Args {
+    /// A run's id, the start of it, or its folder [default: this folder's latest]
+    pub run: Option<String>,
+    /// List what would be reused and what would run, and why. Spends and changes nothing
+    #[arg(long, conflicts_with_all = ["detach", "events"])]
+    pub plan: bool,
+    /// Run this call again whatever is recorded, by its id or label
+    #[arg(long, value_name = "CALL")]
+    pub redo: Vec<String>,
+    /// Accept stale results as they are
+    #[arg(long)]
+    pub keep_stale: bool,
+    #[command(flatten)]
+    pub input: ArgsInput,
+    #[command(flatten)]
+    pub settings: SettingsFlags,
+    /// Forget the permissions that the run was given before
+    #[arg(long, help_heading = "Permissions")]
+    pub reset_permissions: bool,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
+
+pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let runs = Runs::new(machine);
+    let run = match &args.run {
+        Some(name) => runs.find(name)?,
+        // A dry run of an edited script is often the last thing done before resuming the real one.
+        None => runs.latest(|overview| !overview.launch.settings.dry_run)?,
+    };
+    let lock = (!args.plan).then(|| run.lock()).transpose()?;
+    let journal = run.journal()?;
+    let past = journal.past()?;
+    let never_began =
+        || CommandError::refused(format!("run {} was cut off before it began", run.id), "start a new run");
+    let launch = past.state.launch.as_ref().ok_or_else(never_began)?;
+
+    let workspace = if launch.workspace.is_dir() { &launch.workspace } else { &machine.cwd };
+    if *workspace != launch.workspace {
+        ui.note(&format!("{} is gone, so the run goes on in this folder", launch.workspace.display()));
+    } else if *workspace != machine.cwd {
+        ui.note(&format!("the run goes on in {}", workspace.display()));
+    }
+    let mut order = Order::recall(Site::new(machine, workspace), launch, &journal)?;
+    if let Some(path) = &order.script_path {
+        // A script inside the workspace has moved with it.
+        let path = path.strip_prefix(&launch.workspace).map_or_else(|_| path.clone(), |inside| workspace.join(inside));
+        if path.exists() {
+            order.script = fanfold_project::load_script(&path, &machine.shorten(&path))?;
+        } else {
+            ui.note(&format!("{} is gone, so the run's own copy of it is used", machine.shorten(&path)));
+        }
+        order.script_path = Some(path);
+    }
+    if args.reset_permissions {
+        order.settings.policy = Policy::default();
+    }
+    order.args = args.input.resolve(order.args, &order.script)?;
+    order.settings = args.settings.apply(order.settings);
+    order.redo = args.redo.iter().map(|name| find_call(&past.state, name)).collect::<Result<_>>()?;
+    order.keep_stale = args.keep_stale;
+
+    let router = order.router(&past.state)?;
+    match lock {
+        Some(lock) if args.output.detach => {
+            detach::detach(&order, &run, lock, (journal, past, router), args.output, ui)
+        }
+        Some(lock) => order.carry_out(&run, lock, (journal, past, router), args.output, ui).await,
+        None => {
+            let state = past.state.clone();
+            let leg = order.leg(past, &router);
+            leg.notices.iter().for_each(|notice| ui.note(notice));
+            let rehearsal = fanfold_engine::rehearse(leg, &journal, order.site).await?;
+            ui.plan(&run.id, &rehearsal, &state, args.output.json).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Wires a leg of a run together, and sees it through.
+
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
+
+use fanfold_agents::{Builtin, BuiltinSetup, DryRun};
+use fanfold_core::{Backend, CallId, Change, Digest, Ending, Launch, Pause, RunState, Sandbox, Settings};
+use fanfold_engine::{Journal, Leg, LegEnd, Past, Surroundings};
+use fanfold_models::{Router, RouterSetup};
+use fanfold_script::Script;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::{
+    error::{CommandError, Result, exit_code},
+    options::OutputFlags,
+    runs::{RunFolder, RunLock, control},
+    signals,
+    site::Site,
+    ui::{Progress, Ui},
+};
+
+/// A connection, and the pipes and handles of a command.
+const FILES_PER_AGENT: u64 = 8;
+const SPARE_FILES: u64 = 256;
+
+/// What a leg is to run, and how.
+#[derive(Clone)]
+pub struct Order {
+    pub site: Arc<Site>,
+    pub script: Script,
+    pub script_path: Option<PathBuf>,
+    pub args: Option<Value>,
+    pub settings: Settings,
+    pub redo: Vec<CallId>,
+    pub keep_stale: bool,
+}
+
+impl Order {
+    /// The run's latest leg over again, from the journal's own copies.
+    pub fn recall(site: Arc<Site>, launch: &Launch, journal: &Journal) -> Result<Self> {
+        let file = launch.script_path.as_ref().map_or_else(|| launch.name.clone(), |path| site.machine.shorten(path));
+        Ok(Self {
+            script: Script::parse(&file, &journal.text(launch.script)?)?,
+            script_path: launch.script_path.clone(),
+            args: launch.args.map(|args| journal.json(args)).transpose()?,
+            settings: launch.settings.clone(),
+            redo: Vec::new(),
+            keep_stale: launch.keep_stale,
+            site,
+        })
+    }
+
+    /// Also checks the run's model, before anything is stored or spent.
+    pub fn router(&self, state: &RunState) -> Result<Router> {
+        // A run that fell back on the local model, and then needed more, is waiting for exactly this choice to change.
+        let outgrown = |provider: &String| {
+            provider == "local" && matches!(state.ending, Some(Ending::Paused(Pause::Provider { .. })))
+        };
+        let router = Router::new(RouterSetup {
+            env: &|name| std::env::var(name).ok(),
+            default_model: self.settings.model.clone(),
+            provider: self.settings.provider.clone().filter(|provider| !outgrown(provider)),
+            cache_dir: self.site.machine.cache.clone(),
+        });
+        if let (Some(model), false) = (&self.settings.model, self.settings.dry_run) {
+            router.check(model).map_err(|cause| CommandError::refused(cause, "correct --model"))?;
+        }
+        Ok(router)
+    }
+
+    pub fn leg(&self, past: Past, router: &Router) -> Leg {
+        let earlier_files = past.state.final_workspace.as_ref().is_some_and(|workspace| workspace.files.is_some());
+        let mut launch = Launch {
+            version: env!("CARGO_PKG_VERSION").into(),
+            name: self.script.meta.name.clone(),
+            phases: self.script.meta.phases.iter().map(|phase| phase.title.clone()).collect(),
+            script_path: self.script_path.clone(),
+            script: Digest::of(&*self.script.source),
+            args: self.args.as_ref().map(|args| Digest::of(args.to_string())),
+            settings: Settings { provider: router.provider().map(str::to_owned), ..self.settings.clone() },
+            workspace: self.site.workspace.clone(),
+            workspace_state: self.site.workspace_state(earlier_files),
+            changes: Vec::new(),
+            redo: self.redo.clone(),
+            keep_stale: self.keep_stale,
+        };
+        launch.changes = changes(&past.state, &launch);
+        let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && router.metered());
+        let notices = launch.changes.iter().map(Change::to_string).chain(self.sandbox_notice()).collect();
+        Leg { past, launch, script: self.script.clone(), args: self.args.clone(), max_agents, notices }
+    }
+
+    fn sandbox_notice(&self) -> Option<String> {
+        match self.settings.policy.sandbox {
+            _ if self.settings.dry_run => None,
+            Sandbox::Full => None,
+            Sandbox::ReadOnly => Some(format!("commands can only read here: {}", fanfold_tools::sandbox_advice())),
+            Sandbox::Off => Some("commands run unconfined, because of --no-sandbox".into()),
+        }
+    }
+
+    fn backend(&self, run: &RunFolder, router: Router, notices: &mut Vec<String>) -> Arc<dyn Backend> {
+        if self.settings.dry_run {
+            return Arc::new(DryRun::new(self.settings.model.clone()));
+        }
+        let Site { machine, workspace, project } = &*self.site;
+        let instructions = project.instructions();
+        notices.extend(instructions.warnings.iter().cloned());
+        let toolbox = fanfold_tools::Setup {
+            workspace: workspace.clone(),
+            policy: Arc::new(self.settings.policy.clone()),
+            scratch: run.scratch_path(),
+            home: machine.home.clone(),
+            hidden: vec![machine.state.clone(), run.path.clone()],
+            env: std::env::vars_os().collect(),
+            helper: machine.program.clone(),
+        };
+        Arc::new(Builtin::new(Arc::new(router), BuiltinSetup { instructions: instructions.text.clone(), toolbox }))
+    }
+
+    /// Runs legs until one ends for good, and prints how it went.
+    pub async fn carry_out(
+        mut self,
+        run: &RunFolder,
+        lock: RunLock,
+        mut opened: (Journal, Past, Router),
+        output: OutputFlags,
+        ui: &Ui,
+    ) -> Result<ExitCode> {
+        lock.mark_launched();
+        raise_file_limit(self.settings.concurrency as u64 * FILES_PER_AGENT + SPARE_FILES);
+        let (sender, mut controls) = mpsc::unbounded_channel();
+        signals::forward(&sender);
+        let listening = control::listen(run, sender.clone());
+        let state = loop {
+            let (journal, past, router) = opened;
+            let mut leg = self.leg(past, &router);
+            ui.launch(run, &leg, &router);
+            let deaf = listening.as_ref().err().map(|error| format!("other terminals cannot steer this run: {error}"));
+            leg.notices.extend(deaf);
+            let backend = self.backend(run, router, &mut leg.notices);
+            let mut progress = Progress::new(ui, output.events, sender.clone());
+            let LegEnd { state, again } =
+                fanfold_engine::run(leg, journal, backend, self.site.clone(), &mut controls, &mut progress).await?;
+            progress.finish(&state);
+            let Some(redo) = again else { break state };
+            self.redo = redo;
+            let journal = run.journal()?;
+            let past = journal.past()?;
+            opened = (journal, past, self.router(&state)?);
+        };
+        drop((listening, lock));
+        let printed = ui.result(&run.id, &state, output);
+        ui.summary(&run.id, &state);
+        printed.map(|()| exit_code(&state))
+    }
+}
+
+fn changes(state: &RunState, now: &Launch) -> Vec<Change> {
+    let Some(before) = &state.launch else { return Vec::new() };
+    let left = state.final_workspace.as_ref();
+    let head = &left.unwrap_or(&before.workspace_state).head;
+    let changes = [
+        (Change::Script, before.script != now.script),
+        (Change::Args, before.args != now.args),
+        (Change::Head, *head != now.workspace_state.head),
+        (Change::Files, left.is_some_and(|left| left.files != now.workspace_state.files)),
+    ];
+    changes.into_iter().filter_map(|(change, happened)| happened.then_some(change)).collect()
+}
+
+/// The usual soft limit of 256 or 1,024 is too few for many agents. If it cannot be raised, requests wait and retry.
+fn raise_file_limit(wanted: u64) {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted.min(maximum.unwrap_or(wanted))), maximum });
+    }
+}

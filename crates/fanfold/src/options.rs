@@ -1,0 +1,117 @@
+//! The flags that `run` and `resume` share.
+
+use std::path::PathBuf;
+
+use fanfold_core::{Cost, Policy, Sandbox, Settings, Tolerance};
+
+#[derive(clap::Args, Default)]
+pub struct SettingsFlags {
+    /// The model for calls that name none: a tier, a vendor's id, or provider/model [default: sonnet]
+    #[arg(long, help_heading = "Models and ceilings")]
+    model: Option<String>,
+    /// How many agents may work at once [default: 32]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Models and ceilings")]
+    concurrency: Option<u32>,
+    /// Pause before the run can cost more than this [default: 50]
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars, help_heading = "Models and ceilings")]
+    max_cost: Option<Cost>,
+    /// Pause before starting more agents than this [default: 100000, or 1000 where nothing is metered]
+    #[arg(long, value_name = "N", value_parser = count, help_heading = "Models and ceilings")]
+    max_agents: Option<u64>,
+    /// The script's `budget`, in output tokens such as 500k. Once it is spent, new calls throw
+    #[arg(long, value_name = "TOKENS", value_parser = count, help_heading = "Models and ceilings")]
+    budget: Option<u64>,
+    /// Exit with 0 if a degraded run lost at most N agents, or N% of them
+    #[arg(long, value_name = "N|N%", value_parser = tolerance, help_heading = "Models and ceilings")]
+    tolerate: Option<Tolerance>,
+
+    /// Let commands use the network
+    #[arg(long, help_heading = "Permissions")]
+    allow_net: bool,
+    /// Let agents write in this folder as well as the workspace
+    #[arg(long, value_name = "DIR", value_parser = folder, help_heading = "Permissions")]
+    allow_write: Vec<PathBuf>,
+    /// Pass this environment variable on to commands
+    #[arg(long, value_name = "NAME", value_parser = variable_name, help_heading = "Permissions")]
+    pass_env: Vec<String>,
+    /// Run commands unconfined. Only for a container that is itself disposable
+    #[arg(long, help_heading = "Permissions")]
+    no_sandbox: bool,
+}
+
+impl SettingsFlags {
+    /// Overrides the defaults, or what the run remembers. Permissions add up.
+    pub fn apply(&self, settings: Settings) -> Settings {
+        let Policy { allow_net, allow_write, pass_env, sandbox } = settings.policy;
+        let unconfined = self.no_sandbox || sandbox == Sandbox::Off;
+        Settings {
+            model: self.model.clone().or(settings.model),
+            concurrency: self.concurrency.map_or(settings.concurrency, |agents| agents as usize),
+            max_cost: self.max_cost.unwrap_or(settings.max_cost),
+            max_agents: self.max_agents.or(settings.max_agents),
+            budget: self.budget.or(settings.budget),
+            tolerate: self.tolerate.unwrap_or(settings.tolerate),
+            policy: Policy {
+                allow_net: allow_net || self.allow_net,
+                allow_write: union(allow_write, &self.allow_write),
+                pass_env: union(pass_env, &self.pass_env),
+                sandbox: if unconfined { Sandbox::Off } else { fanfold_tools::available_sandbox() },
+            },
+            ..settings
+        }
+    }
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// Print one JSON report in place of the result
+    #[arg(long)]
+    pub json: bool,
+    /// Print each event as a line of JSON in place of the result
+    #[arg(long)]
+    pub events: bool,
+    /// Run in the background, and print the run's id
+    #[arg(long, conflicts_with = "events")]
+    pub detach: bool,
+}
+
+fn union<T: Clone + Ord>(mut all: Vec<T>, more: &[T]) -> Vec<T> {
+    all.extend_from_slice(more);
+    all.sort();
+    all.dedup();
+    all
+}
+
+fn amount(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+}
+
+fn dollars(text: &str) -> Result<Cost, &'static str> {
+    amount(text.trim_start_matches('$')).map(Cost::from_dollars).ok_or("give dollars, such as 5 or 0.50")
+}
+
+fn count(text: &str) -> Result<u64, &'static str> {
+    let scaled = |suffix: [char; 2], scale: f64| Some(amount(text.strip_suffix(suffix)?)? * scale);
+    let count = scaled(['k', 'K'], 1e3).or_else(|| scaled(['m', 'M'], 1e6)).map(|count| count.round() as u64);
+    count.or_else(|| text.parse().ok()).ok_or("give a whole number, such as 2000, 500k or 1.5m")
+}
+
+fn tolerance(text: &str) -> Result<Tolerance, &'static str> {
+    match text.strip_suffix('%') {
+        Some(percent) => amount(percent).filter(|percent| *percent <= 100.0).map(Tolerance::Percent),
+        None => text.parse().ok().map(Tolerance::Count),
+    }
+    .ok_or("give a number of agents, such as 2, or a share up to 100%, such as 5%")
+}
+
+fn folder(text: &str) -> Result<PathBuf, String> {
+    let path = std::fs::canonicalize(text).map_err(|error| format!("{error}; create the folder first"))?;
+    if path.is_dir() { Ok(path) } else { Err("it is not a folder".into()) }
+}
+
+/// Only the name is taken, because settings are stored in the journal and a value may be a secret.
+fn variable_name(text: &str) -> Result<String, &'static str> {
+    let is_name = !text.is_empty() && !text.contains('=');
+    is_name.then(|| text.to_owned()).ok_or("give the name alone, and set its value in the environment")
+}

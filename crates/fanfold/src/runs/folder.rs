@@ -1,0 +1,145 @@
+//! One run's folder. Whether the run is live is told by a lock, which a crash cannot leave behind.
+
+use std::{
+    fs::{self, File, Permissions, TryLockError},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use fanfold_core::{AgentCounts, Cost, Ending, Event, Launch, RunState, Status};
+use fanfold_engine::Journal;
+
+use crate::error::{CommandError, Result};
+
+/// A command that only looks at a run holds its lock for an instant, which must not pass for a live run.
+const LOCK_TRIES: u32 = 20;
+const LOCK_RETRY: Duration = Duration::from_millis(10);
+
+#[derive(Clone)]
+pub struct RunFolder {
+    pub id: String,
+    pub path: PathBuf,
+}
+
+/// The right to run a run. It lasts until every process that shares the file has gone.
+pub struct RunLock(pub File);
+
+/// A run in one line.
+pub struct Overview {
+    /// The first one.
+    pub launch: Launch,
+    pub started_at: u64,
+    pub last_at: u64,
+    pub status: Status,
+    pub agents: AgentCounts,
+    pub cost: Cost,
+}
+
+impl RunFolder {
+    pub fn at(path: PathBuf) -> Self {
+        Self { id: path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path }
+    }
+
+    pub fn journal_path(&self) -> PathBuf {
+        self.path.join("journal.db")
+    }
+
+    /// What agents see as `/tmp`.
+    pub fn scratch_path(&self) -> PathBuf {
+        self.path.join("tmp")
+    }
+
+    /// What a detached run would have printed.
+    pub fn log_path(&self) -> PathBuf {
+        self.path.join("log")
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        self.path.join("lock")
+    }
+
+    pub fn exists(&self) -> bool {
+        self.journal_path().is_file()
+    }
+
+    pub fn journal(&self) -> Result<Journal> {
+        Ok(Journal::open(&self.journal_path())?)
+    }
+
+    pub fn lock(&self) -> Result<RunLock> {
+        let unusable = |error| {
+            let cause = format!("cannot lock {}: {error}", self.lock_path().display());
+            CommandError::failed(cause, "check that its disk is not full and that its folder can be written")
+        };
+        let file = File::options().create(true).append(true).open(self.lock_path()).map_err(unusable)?;
+        for _ in 0..LOCK_TRIES {
+            match file.try_lock() {
+                Ok(()) => return Ok(RunLock(file)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_RETRY),
+                Err(TryLockError::Error(error)) => return Err(unusable(error)),
+            }
+        }
+        let id = &self.id;
+        let remedy = format!("see it with `fanfold show {id}`, or end it with `fanfold pause {id}`");
+        Err(CommandError::refused(format!("run {id} is already running"), remedy))
+    }
+
+    pub fn is_live(&self) -> bool {
+        File::open(self.lock_path()).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub fn wait_until_ended(&self) {
+        drop(File::open(self.lock_path()).and_then(|file| file.lock_shared()));
+    }
+
+    /// Kept as the lock's time, so that finding the latest run opens no journal.
+    pub fn last_launched(&self) -> Option<SystemTime> {
+        fs::metadata(self.lock_path()).and_then(|metadata| metadata.modified()).ok()
+    }
+
+    pub fn state(&self) -> Result<RunState> {
+        // In this order, a run that ends in between is read with its ending.
+        let live = self.is_live();
+        let mut state = self.journal()?.past()?.state;
+        if state.ending.is_none() && !live {
+            state.abandon_leg();
+            state.ending = Some(Ending::Interrupted);
+        }
+        Ok(state)
+    }
+
+    /// `None` for a run that was cut off before its first event.
+    pub fn overview(&self) -> Result<Option<Overview>> {
+        let Some((first, last)) = self.journal()?.bookends()? else { return Ok(None) };
+        let Event::Launched(launch) = first.event else { return Ok(None) };
+        let (status, agents, cost) = match last.event {
+            Event::Finished { status, agents, cost, .. } => (status, agents, cost),
+            _ => self.state().map(|state| (state.status(), state.counts(), state.ledger.billed))?,
+        };
+        Ok(Some(Overview { launch: *launch, started_at: first.at, last_at: last.at, status, agents, cost }))
+    }
+
+    /// Returns how many bytes that freed.
+    pub fn remove(&self) -> io::Result<u64> {
+        let bytes = open_up(&self.path)?;
+        fs::remove_dir_all(&self.path).map(|()| bytes)
+    }
+}
+
+impl RunLock {
+    pub fn mark_launched(&self) {
+        drop(self.0.set_modified(SystemTime::now()));
+    }
+}
+
+/// Makes folders removable, since build tools leave read-only ones in the run's `/tmp`, and adds up the files' sizes.
+fn open_up(path: &Path) -> io::Result<u64> {
+    let metadata = fs::symlink_metadata(path)?;
+    if !metadata.is_dir() {
+        return Ok(metadata.len());
+    }
+    fs::set_permissions(path, Permissions::from_mode(0o700))?;
+    fs::read_dir(path)?.map(|entry| open_up(&entry?.path())).sum()
+}

@@ -1,0 +1,58 @@
+//! The runs on this machine. Each is a folder that holds all it needs, so a copy of it resumes elsewhere.
+
+pub mod control;
+mod folder;
+mod lookup;
+
+use std::{
+    cmp::Reverse,
+    fs::{self, DirBuilder},
+    os::unix::fs::DirBuilderExt,
+    path::PathBuf,
+};
+
+use fanfold_engine::Journal;
+pub use folder::{Overview, RunFolder, RunLock};
+pub use lookup::find_call;
+
+use crate::{
+    error::{CommandError, Result},
+    machine::Machine,
+};
+
+/// No letters that look like digits. Ids are random from the first character, so a short prefix names one.
+const ID_ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
+const ID_LENGTH: usize = 10;
+
+pub struct Runs {
+    root: PathBuf,
+    cwd: PathBuf,
+}
+
+impl Runs {
+    pub fn new(machine: &Machine) -> Self {
+        Self { root: machine.state.join("runs"), cwd: machine.cwd.clone() }
+    }
+
+    pub fn create(&self) -> Result<(RunFolder, RunLock, Journal)> {
+        let id: String =
+            (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect();
+        let run = RunFolder::at(self.root.join(id));
+        // Transcripts hold whatever agents read, so only the user may see them.
+        DirBuilder::new().recursive(true).mode(0o700).create(&run.path).map_err(|error| {
+            let cause = format!("cannot make a folder for the run in {}: {error}", self.root.display());
+            CommandError::failed(cause, "free some space, or set FANFOLD_HOME to a folder that you can write")
+        })?;
+        let prepare = || Ok((run.lock()?, Journal::create(&run.journal_path())?));
+        let (lock, journal) = prepare().inspect_err(|_: &CommandError| drop(run.remove()))?;
+        Ok((run, lock, journal))
+    }
+
+    /// The most recently launched or resumed first.
+    pub fn all(&self) -> Vec<RunFolder> {
+        let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        let mut runs: Vec<_> = entries.map(|entry| RunFolder::at(entry.path())).filter(RunFolder::exists).collect();
+        runs.sort_by_cached_key(|run| Reverse(run.last_launched()));
+        runs
+    }
+}

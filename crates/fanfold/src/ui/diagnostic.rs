@@ -1,0 +1,29 @@
+//! Errors and notes, with the user's own line where there is one.
+
+use console::measure_text_width;
+use fanfold_core::{Location, ScriptError};
+
+use super::{Paint, clean, text::hanging};
+
+pub fn note(paint: Paint, text: &str) -> String {
+    format!("{} {}", paint.warn("note:"), hanging(text, 6))
+}
+
+pub fn error(paint: Paint, error: &ScriptError) -> String {
+    let mut lines = vec![format!("{} {}", paint.bad("error:"), hanging(&error.message, 7))];
+    lines.extend(error.location.iter().flat_map(|location| frame(paint, location)));
+    lines.extend(error.hint.iter().map(|hint| format!("{} {}", paint.active("hint:"), hanging(hint, 6))));
+    lines.join("\n")
+}
+
+fn frame(paint: Paint, location: &Location) -> [String; 3] {
+    let shown = |text: &str| clean(text).replace('\t', "    ");
+    let before: String = location.snippet.chars().take(location.snippet_offset as usize).collect();
+    let (number, caret) = (location.line.to_string(), measure_text_width(&shown(&before)));
+    let gutter = " ".repeat(number.len());
+    [
+        format!("{gutter}{} {}", paint.dim("-->"), clean(&location.to_string())),
+        format!("{} {}", paint.dim(&format!("{number} |")), shown(&location.snippet)),
+        format!("{} {:caret$}{}", paint.dim(&format!("{gutter} |")), "", paint.bad("^")),
+    ]
+}

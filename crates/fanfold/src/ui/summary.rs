@@ -1,0 +1,138 @@
+//! How a run ended: every failure and denial by name, and the command that goes on from there.
+
+use std::{collections::HashMap, hash::Hash};
+
+use fanfold_core::{CallId, Cost, Ending, Pause, Permission, Report, RunState, Status};
+
+use super::{Paint, Table, clean, clean_line, diagnostic, format, text::hanging};
+
+/// A rejected answer can be as long as a model can make it, and `show` has all of it.
+const MESSAGE_CHARACTERS: usize = 400;
+
+pub fn summary(paint: Paint, id: &str, state: &RunState) -> String {
+    let report = state.report(id);
+    let mut lines = vec![String::new()];
+    if report.dry_run && report.agents.total > 0 {
+        lines.extend([shape(paint, state), String::new()]);
+    }
+    lines.extend(failures(paint, state, &report));
+    lines.extend(denials(paint, state, &report));
+    let notices = report.notices.iter().filter_map(|notice| Some((&notice.text, notice.call?)));
+    for (text, calls) in grouped(notices) {
+        lines.push(entry(&paint.warn("note"), text, &named(state, &calls)));
+    }
+    match &state.ending {
+        Some(Ending::Failed(error)) => lines.push(diagnostic::error(paint, error)),
+        Some(Ending::Paused(pause)) => {
+            lines.push(format!("{} {}", paint.warn("paused:"), hanging(&pause.to_string(), 8)))
+        }
+        _ => {}
+    }
+    lines.push(totals(paint, state, &report));
+    if report.usage.lost_usd > Cost::ZERO {
+        lines.push(format!("Requests lost in flight may have cost up to {} more.", report.usage.lost_usd));
+    }
+    if let (Some(rest), false) = (report.usage.projected_rest_usd, report.dry_run) {
+        let unfinished = format::count(report.agents.unfinished, "unfinished call");
+        lines.push(format!("The {unfinished} asked for so far should cost about {rest} more."));
+    }
+    lines.extend(next_command(id, state, &report).map(|command| format!("To go on: {}", paint.bold(&clean(&command)))));
+    lines.join("\n")
+}
+
+fn totals(paint: Paint, state: &RunState, report: &Report) -> String {
+    let mut parts = vec![paint.bold(&paint.status(report.status, report.dry_run)), format::agents(report.agents)];
+    if !report.dry_run {
+        parts.extend([format::usage(&state.ledger.usage), format::cost(&state.ledger)]);
+    }
+    parts.push(format::duration(state.last_at.saturating_sub(state.launched_at)));
+    parts.join(" · ")
+}
+
+/// The agents per phase and model.
+fn shape(paint: Paint, state: &RunState) -> String {
+    let mut table = Table::new(paint, &["phase", "model", "agents"]);
+    for ((phase, model), calls) in grouped(state.calls().map(|call| ((&call.asked.phase, &call.model), ()))) {
+        let shown = |name: &Option<String>| clean_line(name.as_deref().unwrap_or("-"), 40);
+        table.row(vec![shown(phase), shown(model), calls.len().to_string()]);
+    }
+    table.render()
+}
+
+fn failures(paint: Paint, state: &RunState, report: &Report) -> Vec<String> {
+    let failures = report.failures.iter().map(|it| ((it.recovered_by.is_some(), it.cause, &it.message), it.call));
+    let describe = |((recovered, cause, message), calls): ((bool, _, &String), Vec<Option<CallId>>)| {
+        let heading = if recovered { paint.warn("recovered") } else { paint.bad("failed") };
+        let who = match calls.iter().copied().collect::<Option<Vec<_>>>() {
+            Some(calls) => named(state, &calls),
+            None => format!("{} became null", format::count(calls.len(), "item")),
+        };
+        entry(&heading, &format!("{cause}: {message}"), &who)
+    };
+    grouped(failures).into_iter().map(describe).collect()
+}
+
+fn denials(paint: Paint, state: &RunState, report: &Report) -> Vec<String> {
+    let denials = report.denials.iter().map(|it| ((&it.denial.tool, &it.denial.reason, &it.denial.needs), it.call));
+    let describe = |((tool, reason, needs), mut calls): ((_, _, &Option<Permission>), Vec<_>)| {
+        calls.dedup();
+        let remedy = match needs.as_ref().map(|permission| (permission, flag(permission))) {
+            Some((_, Some(flag))) => format!("\n  allow it with {}", clean(&flag)),
+            Some((_, None)) => format!("\n  {}", fanfold_tools::sandbox_advice()),
+            None => String::new(),
+        };
+        entry(&paint.warn("denied"), &format!("{tool}: {reason}"), &named(state, &calls)) + &remedy
+    };
+    grouped(denials).into_iter().map(describe).collect()
+}
+
+fn entry(heading: &str, what: &str, who: &str) -> String {
+    format!("{heading}: {who}\n  {}", clean_line(what, MESSAGE_CHARACTERS))
+}
+
+fn named(state: &RunState, calls: &[CallId]) -> String {
+    let calls = calls.iter().filter_map(|id| state.call(*id));
+    calls.map(|call| format!("{} {}", call.id(), format::title(call))).collect::<Vec<_>>().join(", ")
+}
+
+fn flag(permission: &Permission) -> Option<String> {
+    match permission {
+        Permission::Net => Some("--allow-net".into()),
+        Permission::Write(folder) => Some(format!("--allow-write {}", shell_word(&folder.to_string_lossy()))),
+        Permission::WritingShell => None,
+    }
+}
+
+/// A model chose this path, and the user may paste it into a shell.
+fn shell_word(text: &str) -> String {
+    let plain = text.chars().all(|character| character.is_alphanumeric() || "/._-+@".contains(character));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn next_command(id: &str, state: &RunState, report: &Report) -> Option<String> {
+    let flags = match &state.ending {
+        Some(Ending::Paused(Pause::MaxCost { ceiling })) => {
+            // With room for the reservations of the last requests, which are far above what they will cost.
+            let expected = (state.ledger.spent() + report.usage.projected_rest_usd.unwrap_or_default()).dollars();
+            format!(" --max-cost {}", (expected * 1.2).max(ceiling.dollars() * 2.0).ceil().max(1.0))
+        }
+        Some(Ending::Paused(Pause::MaxAgents { ceiling })) => {
+            format!(" --max-agents {}", ceiling.saturating_mul(2).max(report.agents.total as u64))
+        }
+        _ => String::new(),
+    };
+    (!matches!(report.status, Status::Completed | Status::Running)).then(|| format!("fanfold resume {id}{flags}"))
+}
+
+/// Gathers the values of equal keys, in the order that the keys first appear.
+pub fn grouped<K: Copy + Hash + Eq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut groups, mut places) = (Vec::<(K, Vec<V>)>::new(), HashMap::new());
+    for (key, value) in pairs {
+        let place = *places.entry(key).or_insert_with(|| {
+            groups.push((key, Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(value);
+    }
+    groups
+}
