@@ -14,7 +14,7 @@ pub struct Request {
     pub(crate) tools: Vec<ToolSpec>,
     pub(crate) max_tokens: u64,
     pub(crate) effort: Option<String>,
-    /// Never empty. One more than there were replies.
+    /// One more than there were replies.
     pub(crate) user_turns: Vec<UserTurn>,
     pub(crate) thoughts: Vec<String>,
     pub(crate) prompt_tokens: u64,

@@ -86,10 +86,11 @@ fn tools(tools: &[Value]) -> Checked {
 
 fn message(path: &str, message: &Value, model: &str) -> Checked {
     fields(path, message, "role content", "")?;
-    one_of(&format!("{path}.role"), &message["role"], &["user", "assistant"])?;
+    one_of(&format!("{path}.role"), &message["role"], &["user", "assistant", "system"])?;
     let kinds: &[&str] = match text(&message["role"]) {
         "user" => &["text", "image", "tool_result"],
-        _ => &["text", "thinking", "tool_use"],
+        "assistant" => &["text", "thinking", "tool_use"],
+        _ => &["text"],
     };
     let content = optional_list(&format!("{path}.content"), &message["content"])?;
     let rule = "all messages must have non-empty content except for the optional final assistant message";

@@ -14,6 +14,8 @@ use crate::{
     request::UserTurn,
 };
 
+/// Both are held to the fields and rules of the later one, which is the stricter.
+const VERSIONS: [&str; 2] = ["2023-06-01", "2026-10-21"];
 const MAX_BREAKPOINTS: usize = 4;
 /// About what the largest image costs. The real count follows its pixels, and not its bytes.
 const IMAGE_TOKENS: u64 = 1600;
@@ -25,7 +27,7 @@ pub(crate) fn read(head: Parts, raw: Bytes) -> Result<(Request, Prompt), String>
     }
     match head.headers.get("anthropic-version") {
         None => return Err("anthropic-version: header is required".into()),
-        Some(version) if version != "2023-06-01" => {
+        Some(version) if !VERSIONS.iter().any(|known| version == known) => {
             return Err(format!("anthropic-version: {version:?} is not a valid version"));
         }
         Some(_) => {}

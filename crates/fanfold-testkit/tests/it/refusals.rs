@@ -75,6 +75,7 @@ fn ill_formed_settings_are_refused() {
     assert_refused(&server, &unbounded, "max_tokens: Field required");
     assert_eq!(receive(send_with(&server, "", &hello())).status, 400);
     assert_eq!(server.take_refusals(), ["anthropic-version: header is required"]);
+    assert_eq!(receive(send_with(&server, "anthropic-version: 2026-10-21\r\n", &hello())).status, 200);
 }
 
 #[test]
