@@ -63,9 +63,7 @@ fn apply(key: &str, field: &Field, definition: &mut AgentDefinition) -> Result<(
             ToolList::Blank => {}
             ToolList::All => limits.tools = Some(Vec::new()),
             ToolList::These(tools) => {
-                if let Some((rule, meant)) = tools.iter().find_map(|rule| Some((rule, tool_list::misspelt(rule)?))) {
-                    return Err(format!("holds `{rule}`, which is not a tool; did you mean `{meant}`?"));
-                }
+                tools.iter().try_for_each(|rule| tool_list::check_withholds(rule))?;
                 limits.disallowed_tools = tools;
             }
         },

@@ -34,11 +34,19 @@ impl ToolList {
     }
 }
 
-/// The tool that `rule` was probably meant to name, if it names none.
-pub(crate) fn misspelt(rule: &str) -> Option<&'static str> {
+/// Fails on a rule that was meant to withhold a tool, and would withhold none.
+pub(crate) fn check_withholds(rule: &str) -> Result<(), String> {
     let name = name_of(rule).to_lowercase();
     let run_together = || name.split(['/', '.']).filter(|part| *part != name).find_map(known);
-    TOOLS.into_iter().find(|tool| is_typo_of(&name, &tool.to_lowercase())).or_else(run_together)
+    match TOOLS.into_iter().find(|tool| is_typo_of(&name, &tool.to_lowercase())).or_else(run_together) {
+        Some(meant) => Err(format!("holds `{rule}`, which is not a tool; did you mean `{meant}`?")),
+        None if name.contains(char::is_whitespace) => Err(not_a_tool(rule)),
+        None => Ok(()),
+    }
+}
+
+fn not_a_tool(item: &str) -> String {
+    format!("holds `{}`, which is not a tool; write a list such as `Read, Grep`", excerpt(item, 60))
 }
 
 /// Splits at commas and line ends, dropping YAML's marks. Inside parentheses every character is the rule's own.
@@ -78,6 +86,10 @@ fn tools(item: &str) -> Result<Vec<String>, String> {
         depth == 0 && c.is_whitespace()
     });
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    // Another program's tool, such as `Team Wiki`. Its name grants nothing here.
+    if words.iter().all(|word| word.chars().all(char::is_alphanumeric) && known(word).is_none()) {
+        return Ok(vec![item.to_owned()]);
+    }
     let understood = words.iter().all(|word| {
         let name = name_of(word);
         let well_formed = !name.is_empty()
@@ -86,7 +98,7 @@ fn tools(item: &str) -> Result<Vec<String>, String> {
         well_formed && (words.len() == 1 || known(name).is_some() || name.starts_with("mcp__"))
     });
     if !understood {
-        return Err(format!("holds `{}`, which is not a tool; write a list such as `Read, Grep`", excerpt(item, 60)));
+        return Err(not_a_tool(item));
     }
     let respell = |word: &str| {
         let name = name_of(word);

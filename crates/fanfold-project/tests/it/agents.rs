@@ -81,9 +81,22 @@ fn tools_are_listed_in_many_ways() {
 }
 
 #[test]
+fn another_programs_tools_are_kept_as_names() {
+    let tools = ["Read", "Team Wiki", "edit/editFiles", "mcp__wiki__*"];
+    assert_eq!(with(&format!("tools: {}", tools.join(", "))).unwrap().limits.tools, Some(names(&tools)));
+}
+
+#[test]
 fn some_values_mean_the_default() {
     let plain = with("").unwrap();
-    for fields in ["tools: '*'", "model: inherit", "model:", "disallowedTools:", "permissionMode: bypassPermissions"] {
+    for fields in [
+        "tools: '*'",
+        "tools: ['*']",
+        "model: inherit",
+        "model:",
+        "disallowedTools:",
+        "permissionMode: bypassPermissions",
+    ] {
         assert_eq!(with(fields).unwrap(), plain, "{fields}");
     }
 }
@@ -106,6 +119,7 @@ fn a_doubtful_limit_is_an_error_and_never_a_wider_agent() {
         ("tool: Read", "did you mean `tools`"),
         ("disalowedTool: Bash", "did you mean `disallowedTools`"),
         ("disallowedTools: Wirte", "did you mean `Write`"),
+        ("disallowedTools: anything that writes", "not a tool"),
         ("disallowedTools: Edit/Write", "not a tool"),
         ("disallowedTools: Edit and Write", "not a tool"),
         ("description: Reads\n  tools: Read", "`tools` indented under it"),
