@@ -1,5 +1,20 @@
 //! Talks to models: wire formats, routing, prices and rate control.
+//!
+//! The [`Router`] turns the name that a script wrote into a [`Client`], which gets a [`Request`] answered whatever goes
+//! wrong on the way. Beneath it, a [`Provider`] sends a request once. Over HTTP that is one transport, given a wire format.
 
+mod anthropic;
+mod catalog;
+mod client;
+mod gate;
+mod http;
+mod price;
 mod provider;
+mod retry;
+mod router;
+mod size;
 
-pub use provider::{Fault, Meter, Provider, Request, Sending};
+pub use catalog::DEFAULT_MODEL;
+pub use client::{Client, Unanswered};
+pub use provider::{Fault, Meter, Provider, Request, STRUCTURED_OUTPUT, Sending};
+pub use router::{Router, RouterSetup, Wanted};

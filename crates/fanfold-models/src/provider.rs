@@ -5,11 +5,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fanfold_core::{Effort, Host, Preamble, Reply, Turn, Usage};
 
+/// The tool through which a model gives an answer that must fit a schema.
+pub const STRUCTURED_OUTPUT: &str = "StructuredOutput";
+
 /// A conversation to be answered.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub preamble: &'a Preamble,
     /// In order. [`Turn::Preamble`]s among them are skipped, and tasks, notes and summaries are all the user's words.
+    /// A reply's tool calls are followed at once by their results.
     pub turns: &'a [Turn],
     pub effort: Option<Effort>,
 }
@@ -47,4 +51,35 @@ pub enum Fault {
     ContextFull(String),
     /// Nothing will work until the operator acts. The message gives the cause and the remedy.
     Unavailable(String),
+    /// The provider has no such model for this key.
+    NoSuchModel(String),
+    /// A quota or a credit balance is used up.
+    Quota { message: String, resets_in: Option<Duration> },
+    /// The provider is taking no more for now.
+    Throttled { message: String, retry_after: Option<Duration> },
+    /// A server's error, a lost connection or a cut stream.
+    Broken { message: String, retry_after: Option<Duration> },
+    /// What is at the address has never answered as a model's API does. The message gives the cause and the remedy.
+    Unreachable(String),
+    /// The provider was silent for too long.
+    Stalled(String),
+}
+
+impl Fault {
+    pub(crate) fn broken(message: impl Into<String>) -> Self {
+        Self::Broken { message: message.into(), retry_after: None }
+    }
+
+    pub(crate) fn message_mut(&mut self) -> &mut String {
+        let (Self::Rejected(message)
+        | Self::ContextFull(message)
+        | Self::Unavailable(message)
+        | Self::NoSuchModel(message)
+        | Self::Quota { message, .. }
+        | Self::Throttled { message, .. }
+        | Self::Broken { message, .. }
+        | Self::Unreachable(message)
+        | Self::Stalled(message)) = self;
+        message
+    }
 }

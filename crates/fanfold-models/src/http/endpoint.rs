@@ -1,0 +1,121 @@
+//! Where a provider is, and the key that it wants.
+
+use std::{error::Error, net::IpAddr, sync::OnceLock, time::Duration};
+
+use reqwest::{
+    Client, ClientBuilder, RequestBuilder, Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    redirect,
+};
+
+/// Keeps an address that swallows packets from being taken for a model that is thinking.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A shorter key is a placeholder, and striking it out would garble ordinary words.
+const SHORTEST_SECRET: usize = 8;
+
+/// A value from the operator, with the name under which to ask for a better one.
+pub struct Setting {
+    pub name: &'static str,
+    pub value: String,
+}
+
+pub struct Credential {
+    pub key: Setting,
+    pub header: &'static str,
+    /// Goes before the key, as `Bearer ` does.
+    pub scheme: &'static str,
+}
+
+pub struct Endpoint {
+    base_url: Setting,
+    path: &'static str,
+    headers: &'static [(&'static str, &'static str)],
+    credential: Credential,
+    /// Made for the first request, since loading the system's roots takes longer than a whole short run.
+    connection: OnceLock<Result<(Client, Url), String>>,
+}
+
+impl Endpoint {
+    pub fn new(
+        base_url: Setting,
+        path: &'static str,
+        headers: &'static [(&'static str, &'static str)],
+        credential: Credential,
+    ) -> Self {
+        Self { base_url, path, headers, credential, connection: OnceLock::new() }
+    }
+
+    /// Fails with the cause and the remedy.
+    pub fn post(&self) -> Result<RequestBuilder, String> {
+        let (client, url) = self.connection.get_or_init(|| self.connect()).as_ref()?;
+        let Credential { key, header, scheme } = &self.credential;
+        let mut value = HeaderValue::try_from(format!("{scheme}{}", key.value))
+            .map_err(|_| format!("{} holds a character that no key has, such as a line break", key.name))?;
+        value.set_sensitive(true);
+        Ok(client.post(url.clone()).header(*header, value))
+    }
+
+    /// What to do about an address that does not work. It leaves out the parts of a URL that can hold a secret.
+    pub fn address_remedy(&self) -> String {
+        let origin = Url::parse(&self.base_url.value).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        format!("check {} and the connection to {origin}", self.base_url.name)
+    }
+
+    pub fn key_name(&self) -> &'static str {
+        self.credential.key.name
+    }
+
+    /// Strikes the key out of a server's words.
+    pub fn redact(&self, text: &str) -> String {
+        let key = &self.credential.key.value;
+        if key.len() < SHORTEST_SECRET { text.to_owned() } else { text.replace(key, "[key]") }
+    }
+
+    fn connect(&self) -> Result<(Client, Url), String> {
+        let mut url = Url::parse(&self.base_url.value)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| format!("{} must be a URL that begins with https:// or http://", self.base_url.name))?;
+        // Tools differ on whether a base URL ends in the API's version, so both forms are taken.
+        let base = url.path().trim_end_matches('/');
+        let version = self.path.rsplit_once('/').map_or("", |(version, _)| version);
+        url.set_path(&format!("{}{}", base.strip_suffix(version).unwrap_or(base), self.path));
+
+        let headers: HeaderMap = [(CONTENT_TYPE, "application/json")]
+            .into_iter()
+            .chain(self.headers.iter().map(|(name, value)| (HeaderName::from_static(name), *value)))
+            .map(|(name, value)| (name, HeaderValue::from_static(value)))
+            .collect();
+        let mut builder = client_builder().default_headers(headers).connect_timeout(CONNECT_TIMEOUT);
+        if url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        if is_loopback(&url) {
+            builder = builder.no_proxy();
+        }
+        let client = builder.build().map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))?;
+        Ok((client, url))
+    }
+}
+
+/// The client follows no redirect, since that would hand a key to its host.
+pub fn client_builder() -> ClientBuilder {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
+    let cryptography = rustls::crypto::ring::default_provider();
+    // It fails only if one is installed already.
+    let _ = cryptography.install_default();
+    Client::builder().user_agent(concat!("fanfold/", env!("CARGO_PKG_VERSION"))).redirect(redirect::Policy::none())
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// The outer errors only say that a request failed, and quote its URL.
+pub fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

@@ -1,0 +1,165 @@
+//! The one transport for models behind HTTP: a POST that is answered with server-sent events.
+
+pub mod endpoint;
+mod events;
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use fanfold_core::{Host, Reply, excerpt};
+use jiff::Timestamp;
+use reqwest::{
+    Response, StatusCode,
+    header::{CONTENT_TYPE, HeaderMap},
+};
+use tokio::time::timeout;
+
+use self::endpoint::root_cause;
+pub use self::endpoint::{Credential, Endpoint, Setting};
+use crate::{Fault, Meter, Provider, Sending};
+
+/// Enough for any API's error, and keeps a wrong address from filling memory.
+const ERROR_BODY_BYTES: usize = 64 << 10;
+/// Keeps a server's words from flooding the journal and the terminal.
+const MESSAGE_CHARACTERS: usize = 600;
+
+/// A provider's format for requests, replies and errors.
+pub trait Wire: Send + Sync {
+    type Decoder: Decoder + Default + Send;
+
+    fn encode(&self, sending: &Sending<'_>) -> Vec<u8>;
+
+    /// Reads an error's body. `None` if it is not in this API's form.
+    fn fault(&self, status: StatusCode, retry_after: Option<Duration>, body: &[u8]) -> Option<Fault>;
+}
+
+/// Builds one reply from the events of a stream.
+pub trait Decoder {
+    fn event(&mut self, data: &str, meter: &mut Meter) -> Result<Step, Fault>;
+}
+
+pub enum Step {
+    /// The event shows only that the connection is open.
+    KeepAlive,
+    Progress,
+    Done(Reply),
+}
+
+pub struct Remote<W> {
+    wire: W,
+    endpoint: Endpoint,
+    /// The address has answered as this API does, so a failure to reach it is an outage and not a mistake.
+    proven: AtomicBool,
+}
+
+#[async_trait]
+impl<W: Wire> Provider for Remote<W> {
+    async fn send(&self, sending: Sending<'_>, meter: &mut Meter, _: &dyn Host) -> Result<Reply, Fault> {
+        self.exchange(&sending, meter).await.map_err(|mut fault| {
+            let message = fault.message_mut();
+            *message = excerpt(&self.endpoint.redact(message), MESSAGE_CHARACTERS);
+            fault
+        })
+    }
+}
+
+impl<W: Wire> Remote<W> {
+    pub fn new(wire: W, endpoint: Endpoint) -> Self {
+        Self { wire, endpoint, proven: AtomicBool::new(false) }
+    }
+
+    async fn exchange(&self, sending: &Sending<'_>, meter: &mut Meter) -> Result<Reply, Fault> {
+        let request = self.endpoint.post().map_err(Fault::Unavailable)?.body(self.wire.encode(sending));
+        meter.in_flight = true;
+        let response = match timeout(sending.stall, request.send()).await {
+            Err(_) => return Err(events::silence(sending.stall)),
+            Ok(Ok(response)) => response,
+            Ok(Err(error)) => {
+                meter.in_flight = !error.is_connect() && !error.is_builder();
+                let what = if meter.in_flight { "the connection was lost" } else { "cannot connect" };
+                return Err(self.no_answer(format!("{what}: {}", root_cause(&error.without_url())), None));
+            }
+        };
+        let content_type = header(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
+        if response.status().is_success() && content_type.starts_with("text/event-stream") {
+            self.proven.store(true, Relaxed);
+            return events::read(response, W::Decoder::default(), sending.stall, meter).await;
+        }
+        // A gateway that ignores `stream` has bought a reply all the same.
+        meter.in_flight = response.status().is_success() && content_type.starts_with("application/json");
+        Err(self.refusal(response, sending.stall).await)
+    }
+
+    async fn refusal(&self, mut response: Response, patience: Duration) -> Fault {
+        let (status, retry_after) = (response.status(), retry_after(response.headers()));
+        let mut body = Vec::new();
+        // The status says enough if the body never comes.
+        let _ = timeout(patience, async {
+            while body.len() < ERROR_BODY_BYTES
+                && let Ok(Some(chunk)) = response.chunk().await
+            {
+                body.extend_from_slice(&chunk);
+            }
+        })
+        .await;
+
+        let fault = self.wire.fault(status, retry_after, &body).or_else(|| {
+            let message = format!("HTTP {status}");
+            match status.as_u16() {
+                401 => Some(Fault::Unavailable(message)),
+                413 => Some(Fault::ContextFull(message)),
+                429 | 529 => Some(Fault::Throttled { message, retry_after }),
+                _ => None,
+            }
+        });
+        let Some(fault) = fault else {
+            let what = match header(response.headers(), CONTENT_TYPE.as_str()) {
+                _ if status.is_redirection() => "a redirect, which is not followed",
+                Some(kind) if kind.starts_with("text/html") => "an HTML page",
+                _ => "something other than a model's stream",
+            };
+            let message = format!("the server answered HTTP {status} with {what}");
+            return match status.as_u16() {
+                400 | 403 | 422 if self.proven.load(Relaxed) => Fault::Rejected(message),
+                _ => self.no_answer(message, retry_after),
+            };
+        };
+        self.proven.store(true, Relaxed);
+        match fault {
+            Fault::Unavailable(message) if status == StatusCode::NOT_FOUND => {
+                Fault::Unavailable(format!("{message}; {}", self.endpoint.address_remedy()))
+            }
+            Fault::Unavailable(message) => {
+                Fault::Unavailable(format!("the key was refused; check {} ({message})", self.endpoint.key_name()))
+            }
+            fault => fault,
+        }
+    }
+
+    fn no_answer(&self, message: String, retry_after: Option<Duration>) -> Fault {
+        if self.proven.load(Relaxed) {
+            Fault::Broken { message, retry_after }
+        } else {
+            Fault::Unreachable(format!("{message}; {}", self.endpoint.address_remedy()))
+        }
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// `Retry-After` is seconds or a date. Model APIs add a finer one in milliseconds.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let number = |name, unit: f64| Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? * unit).ok();
+    let date = || time_until(jiff::fmt::rfc2822::parse(header(headers, "retry-after")?).ok()?.timestamp());
+    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(date)
+}
+
+/// `None` if it has passed.
+pub fn time_until(moment: Timestamp) -> Option<Duration> {
+    moment.duration_since(Timestamp::now()).try_into().ok()
+}

@@ -1,0 +1,4 @@
+mod faults;
+mod messages;
+mod rig;
+mod routing;
