@@ -1,0 +1,68 @@
+//! What an agent is equipped with. Calls with the same options share one.
+
+use std::sync::Arc;
+
+use fanfold_core::{AgentDefinition, Call, Preamble, ToolLimits};
+use serde_json::Value;
+
+use super::{BuiltinSetup, limits::Allowance, structured::Structured, words};
+
+/// The parts of a call that decide its kit.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Recipe {
+    limits: ToolLimits,
+    isolation: Option<String>,
+    definition: Option<Arc<AgentDefinition>>,
+    schema: Option<Arc<Value>>,
+}
+
+pub struct Kit {
+    pub preamble: Arc<Preamble>,
+    pub allowance: Allowance,
+    pub structured: Option<Structured>,
+}
+
+impl Recipe {
+    pub fn of(call: &Call) -> Self {
+        Self {
+            limits: call.limits.clone(),
+            isolation: call.isolation.clone(),
+            definition: call.definition.clone(),
+            schema: call.schema.clone(),
+        }
+    }
+}
+
+impl Kit {
+    /// Fails with the cause and the remedy.
+    pub fn new(recipe: &Recipe, setup: &BuiltinSetup) -> Result<Self, String> {
+        let definition = recipe.definition.as_deref();
+        let allowance = Allowance::new(&recipe.limits, recipe.isolation.as_deref(), definition)?;
+        let structured =
+            recipe.schema.as_deref().map(Structured::new).transpose().map_err(|error| error.to_string())?;
+        let tools = allowance.tools.iter().map(|tool| tool.spec()).chain(structured.iter().map(Structured::spec));
+        let preamble = Preamble { system: system_prompt(&allowance, definition, setup), tools: tools.collect() };
+        Ok(Self { preamble: Arc::new(preamble), allowance, structured })
+    }
+}
+
+/// What more agents share comes first, so that a provider's cache serves as much of it as it can.
+fn system_prompt(allowance: &Allowance, definition: Option<&AgentDefinition>, setup: &BuiltinSetup) -> String {
+    let mut sections = Vec::new();
+    if allowance.tools.is_empty() {
+        sections.push(words::TOOLLESS_SYSTEM.to_owned());
+    } else {
+        sections.push(words::SYSTEM.to_owned());
+        sections.push(format!("Working folder: {} ({})", setup.toolbox.workspace.display(), std::env::consts::OS));
+        let instructions = setup.instructions.trim();
+        if !instructions.is_empty() && !definition.is_some_and(|definition| definition.skips_instructions) {
+            sections.push(format!("# The project's instructions\n\n{instructions}"));
+        }
+        if allowance.access.read_only {
+            sections.push(words::READ_ONLY.to_owned());
+        }
+    }
+    let role = definition.map(|definition| definition.system_prompt.trim()).filter(|role| !role.is_empty());
+    sections.extend(role.map(|role| format!("# Your role\n\n{role}")));
+    sections.join("\n\n")
+}

@@ -1,0 +1,83 @@
+//! The built-in agent: a tool loop on any model that the router reaches.
+
+mod agent;
+mod compaction;
+mod conversation;
+mod kit;
+mod limits;
+mod structured;
+mod tool_calls;
+mod words;
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use fanfold_core::{Backend, Call, Cause, Failure, Halt, Host, Job, Plan, Refusal};
+use fanfold_models::{Router, Wanted};
+use fanfold_tools::Toolbox;
+use serde_json::Value;
+
+use self::{
+    agent::Agent,
+    kit::{Kit, Recipe},
+};
+use crate::{memo::Memo, named_model};
+
+pub struct BuiltinSetup {
+    /// The project's `CLAUDE.md` or `AGENTS.md`. May be empty.
+    pub instructions: String,
+    pub toolbox: fanfold_tools::Setup,
+}
+
+pub struct Builtin {
+    router: Arc<Router>,
+    setup: BuiltinSetup,
+    /// Many runs never use a tool.
+    toolbox: OnceLock<Toolbox>,
+    kits: Memo<Recipe, Result<Arc<Kit>, Refusal>>,
+}
+
+impl Builtin {
+    pub fn new(router: Arc<Router>, setup: BuiltinSetup) -> Self {
+        Self { router, setup, toolbox: OnceLock::new(), kits: Memo::new() }
+    }
+
+    fn kit(&self, call: &Call) -> Result<Arc<Kit>, Refusal> {
+        self.kits
+            .get(Recipe::of(call), |recipe| Kit::new(recipe, &self.setup).map(Arc::new).map_err(Refusal::Unsupported))
+    }
+
+    fn toolbox(&self) -> &Toolbox {
+        self.toolbox.get_or_init(|| Toolbox::new(self.setup.toolbox.clone()))
+    }
+}
+
+#[async_trait]
+impl Backend for Builtin {
+    fn plan(&self, call: &Call) -> Result<Plan, Refusal> {
+        let kit = self.kit(call)?;
+        Ok(Plan { model: self.router.plan(wanted(named_model(call), call, &kit))? })
+    }
+
+    async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt> {
+        let kit = self.kit(&job.call).map_err(halt)?;
+        let client = self.router.client(wanted(Some(&job.plan.model), &job.call, &kit)).map_err(halt)?;
+        Agent::begin(self, job, kit, client, host).work().await
+    }
+}
+
+fn wanted<'a>(model: Option<&'a str>, call: &'a Call, kit: &Kit) -> Wanted<'a> {
+    let stall = call.stall_ms.map(Duration::from_millis);
+    Wanted { model, fallback: &call.fallback, tools: !kit.allowance.tools.is_empty(), stall }
+}
+
+/// For a job that was planned somewhere else.
+fn halt(refusal: Refusal) -> Halt {
+    match refusal {
+        Refusal::Unsupported(message) => Failure::new(Cause::Unsupported, message).into(),
+        Refusal::Blocked(pause) => Halt::Blocked(pause),
+    }
+}

@@ -1,0 +1,7 @@
+mod answers;
+mod compaction;
+mod dry_run;
+mod limits;
+mod resume;
+mod rig;
+mod tools;
