@@ -112,7 +112,7 @@ pub const LOCAL: Offer = Offer {
         adaptive_thinking: false,
     },
     tools: false,
-    how_to_set_up: "install fanfold with `--features local-model`, which serves calls with `tools: []` and needs no key",
+    how_to_set_up: "install fanfold with `--features local-model`, which needs no key and serves `tools: []` calls",
 };
 
 /// What a model with no known price counts at, so that a ceiling errs on the safe side.

@@ -52,7 +52,7 @@ impl Agent<'_> {
         Ok(())
     }
 
-    /// Asks within the conversation, which is cached and whole. If that overflows, asks about ever shorter digests of it.
+    /// Asks within the conversation, which is cached and whole. If that overflows, asks about ever shorter digests.
     async fn summary(&mut self) -> Result<Option<String>, Halt> {
         let whole = request(&self.conversation, &self.kit, self.effort);
         let turns = [whole.turns, &[Turn::Note(words::SUMMARISE.to_owned())]].concat();

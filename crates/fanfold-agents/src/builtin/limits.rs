@@ -5,8 +5,8 @@ use fanfold_models::STRUCTURED_OUTPUT;
 use fanfold_tools::{Access, NAMES, Tool};
 
 /// Claude Code's own bookkeeping, and older names for what the tools here do. An agent loses nothing without them.
-const NOT_MISSED: &str = "BashOutput EnterPlanMode ExitPlanMode KillBash KillShell LS MultiEdit NotebookRead TaskCreate \
-                          TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch";
+const NOT_MISSED: &str = "BashOutput EnterPlanMode ExitPlanMode KillBash KillShell LS MultiEdit NotebookRead \
+                          TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch";
 
 pub struct Allowance {
     /// In the order in which they are offered.

@@ -9,10 +9,7 @@ mod structured;
 mod tool_calls;
 mod words;
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use fanfold_core::{Backend, Call, Cause, Failure, Halt, Host, Job, Plan, Refusal};
@@ -35,23 +32,18 @@ pub struct BuiltinSetup {
 pub struct Builtin {
     router: Arc<Router>,
     setup: BuiltinSetup,
-    /// Many runs never use a tool.
-    toolbox: OnceLock<Toolbox>,
+    toolbox: Toolbox,
     kits: Memo<Recipe, Result<Arc<Kit>, Refusal>>,
 }
 
 impl Builtin {
     pub fn new(router: Arc<Router>, setup: BuiltinSetup) -> Self {
-        Self { router, setup, toolbox: OnceLock::new(), kits: Memo::new() }
+        Self { router, toolbox: Toolbox::new(setup.toolbox.clone()), setup, kits: Memo::new() }
     }
 
     fn kit(&self, call: &Call) -> Result<Arc<Kit>, Refusal> {
         self.kits
             .get(Recipe::of(call), |recipe| Kit::new(recipe, &self.setup).map(Arc::new).map_err(Refusal::Unsupported))
-    }
-
-    fn toolbox(&self) -> &Toolbox {
-        self.toolbox.get_or_init(|| Toolbox::new(self.setup.toolbox.clone()))
     }
 }
 

@@ -104,7 +104,7 @@ impl Agent<'_> {
 
     async fn run(&self, tool: Tool, call: &ToolCall) -> Output {
         self.host.progress(Activity::Tool { headline: call.headline() });
-        self.backend.toolbox().run(tool, &call.input, self.kit.allowance.access, self.host.cancelled()).await
+        self.backend.toolbox.run(tool, &call.input, self.kit.allowance.access, self.host.cancelled()).await
     }
 
     fn judge(&self, call: &ToolCall) -> Verdict {

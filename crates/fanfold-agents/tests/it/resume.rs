@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use crate::rig::{Rig, attempt, job, read};
 
+/// An edit that shows how often it ran.
 fn append(letter: &str) -> Value {
-    json!({ "command": format!("printf {letter} >> log") })
+    json!({ "file_path": "log", "old_string": ".", "new_string": format!("{letter}.") })
 }
 
 fn replies(turns: &[Turn]) -> usize {
@@ -51,14 +52,16 @@ async fn a_crash_after_any_turn_costs_no_recorded_reply() {
 async fn only_the_first_unanswered_change_is_in_doubt() {
     let write = json!({ "file_path": "./new/a", "content": "x" });
     for (first, doubted) in [
-        (Response::tool("Bash", append("a")), Some(Footprint::ANYWHERE)),
+        (Response::tool("Bash", json!({ "command": "make" })), Some(Footprint::ANYWHERE)),
+        (Response::tool("Edit", append("a")), Some("log")),
         (Response::tool("Write", write), Some("new/a")),
         (read("missing"), None),
     ] {
-        let turns = up_to(first.and_tool("Bash", append("b"))).await;
+        let turns = up_to(first.and_tool("Edit", append("b"))).await;
         let rig = Rig::answering([Response::text("done")]);
+        rig.write("log", ".");
         let done = rig.resume(json!({}), &turns, None).await;
-        assert_eq!((rig.read("log").as_deref(), rig.read("new/a")), (Some("b"), None));
+        assert_eq!((rig.read("log").as_deref(), rig.read("new/a")), (Some("b."), None));
         assert_eq!(done.recording.footprints[0].wrote.first().map(String::as_str), doubted);
         assert_eq!(rig.server.requests()[0].tool_results()[0].text.contains("may or may not"), doubted.is_some());
     }
@@ -68,7 +71,8 @@ async fn only_the_first_unanswered_change_is_in_doubt() {
 async fn a_tool_that_a_pause_kept_from_starting_simply_runs_on_resume() {
     let gate = Gate::new();
     let rig =
-        Rig::answering([Response::tool("Bash", append("a")).held(&gate), Response::text("done"), Response::empty()]);
+        Rig::answering([Response::tool("Edit", append("a")).held(&gate), Response::text("done"), Response::empty()]);
+    rig.write("log", ".");
     let host = RecordingHost::new();
     let pause = async {
         rig.server.until(|tally| tally.requests == 1).await;
@@ -76,17 +80,17 @@ async fn a_tool_that_a_pause_kept_from_starting_simply_runs_on_resume() {
         gate.open();
     };
     let (paused, ()) = tokio::join!(attempt(&rig.backend, job(&rig.backend, json!({})), &host), pause);
-    assert_eq!((paused.result, rig.read("log")), (Err(Halt::Stopped), None));
+    assert_eq!((paused.result, rig.read("log").as_deref()), (Err(Halt::Stopped), Some(".")));
 
     let mut turns = paused.recording.turns;
     let resumed = rig.resume(json!({}), &turns, None).await;
-    assert_eq!((resumed.result, rig.read("log").as_deref()), (Ok(json!("done")), Some("a")));
+    assert_eq!((resumed.result, rig.read("log").as_deref()), (Ok(json!("done")), Some("a.")));
     assert_eq!(rig.server.requests()[1].last_user_text(), "");
 
-    // Had that attempt crashed during the command, the command would not run again.
+    // Had that attempt crashed during the edit, the edit would not run again.
     turns.push(resumed.recording.turns[0].clone());
     rig.resume(json!({}), &turns, None).await.result.unwrap();
-    assert_eq!(rig.read("log").as_deref(), Some("a"));
+    assert_eq!(rig.read("log").as_deref(), Some("a."));
 }
 
 #[tokio::test]

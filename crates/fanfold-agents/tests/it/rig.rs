@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf, sync::Arc};
 
 use fanfold_agents::{Builtin, BuiltinSetup};
-use fanfold_core::{Backend, Call, CallId, Failure, Halt, Job, Policy, Sandbox, Turn};
+use fanfold_core::{Backend, Call, CallId, Failure, Halt, Job, Turn};
 use fanfold_models::{Router, RouterSetup};
 use fanfold_testkit::{Recording, RecordingHost, Response, Server};
 use fanfold_tools::Setup;
@@ -45,12 +45,12 @@ impl Rig {
             Router::new(RouterSetup { env: &env, default_model: None, provider: None, cache_dir: root.join("cache") });
         let toolbox = Setup {
             workspace: root.join("work"),
-            // The sandbox has tests of its own, and these should need nothing installed.
-            policy: Arc::new(Policy { sandbox: Sandbox::Off, ..Policy::default() }),
+            policy: Arc::default(),
             scratch: root.join("scratch"),
             home: None,
             hidden: Vec::new(),
-            env: vec![("PATH".into(), "/usr/bin:/bin".into())],
+            env: Vec::new(),
+            // Commands run under the fanfold binary, so they are tested with that.
             helper: root.join("unused"),
         };
         let backend = Builtin::new(Arc::new(router), BuiltinSetup { instructions: INSTRUCTIONS.into(), toolbox });

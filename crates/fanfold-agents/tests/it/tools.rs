@@ -13,7 +13,7 @@ async fn calls_take_effect_in_order_and_each_gets_its_result() {
         .and_tool("Edit", json!({ "file_path": "a", "old_string": "alpha", "new_string": "gamma" }))
         .and_tool("Teleport", json!({}))
         .and_raw_tool("Write", "{ not json")
-        .and_tool("Bash", json!({ "command": "cat a" }));
+        .and_tool("Read", json!({ "file_path": "a" }));
     let rig = Rig::answering([calls, Response::text("done")]);
     rig.write("a", "alpha");
     rig.write("b", "beta");
@@ -36,16 +36,17 @@ async fn a_call_that_was_cut_off_never_runs() {
 }
 
 #[tokio::test]
-async fn a_command_starts_once_all_before_it_is_durable_and_is_answered_when_cancelled() {
-    let rig = Rig::answering([read("a").and_tool("Bash", json!({ "command": "sleep 600" }))]);
+async fn a_change_starts_once_all_before_it_is_durable_and_is_answered_even_if_cancelled() {
+    let calls = read("a").and_tool("Write", json!({ "file_path": "b", "content": "x" }));
+    let rig = Rig::answering([calls, Response::silence()]);
     let host = RecordingHost::new();
     let cancel = async {
-        let command = Activity::Tool { headline: "Bash sleep 600".into() };
-        host.until(|recording| recording.activities.contains(&command)).await;
-        assert_eq!(host.recording().durable_turns, 4);
+        let writing = Activity::Tool { headline: "Write b".into() };
+        host.until(|recording| recording.activities.contains(&writing)).await;
+        assert!(host.recording().durable_turns >= 4);
         host.cancel();
     };
     let (done, ()) = tokio::join!(attempt(&rig.backend, job(&rig.backend, json!({})), &host), cancel);
     assert_eq!(done.result, Err(Halt::Stopped));
-    assert!(matches!(&done.recording.turns[4..], [Turn::ToolResult(result)] if result.is_error));
+    assert!(matches!(&done.recording.turns[4..], [Turn::ToolResult(result)] if !result.is_error));
 }

@@ -1,7 +1,7 @@
 //! A request's body, written straight from the transcript.
 //!
-//! A thinking block is valid only while the system prompt, the tools and every message before it are as they were when it
-//! was made. So how a turn is written must never depend on the turns after it. Cache marks are exempt.
+//! A thinking block is valid only while the system prompt, the tools and every message before it are as they were when
+//! it was made. So how a turn is written must never depend on the turns after it. Cache marks are exempt.
 
 use fanfold_core::{Block, Content, Effort, Reply, Turn};
 use serde::Serialize;
@@ -197,8 +197,8 @@ fn reply_parts(reply: &Reply, thinking_holds: bool) -> impl Iterator<Item = Part
     reply.blocks[..end].iter().filter_map(move |block| part(block, thinking_holds))
 }
 
-/// Marks this request's end, for the next to read, and the end of the one before, which the API would not find by itself
-/// behind a turn of many tool calls. A closing note mostly asks for last words, which nothing follows.
+/// Marks this request's end, for the next to read, and the end of the one before, which the API would not find by
+/// itself behind a turn of many tool calls. A closing note mostly asks for last words, which nothing follows.
 fn mark_conversation(messages: &mut [Message<'_>], turns: &[Turn]) {
     let goes_on = !matches!(turns.last(), Some(Turn::Note(_)));
     let requests = messages.iter_mut().rev().filter(|message| message.role == Role::User).take(2);

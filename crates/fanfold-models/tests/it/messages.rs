@@ -138,7 +138,7 @@ async fn what_is_unknown_in_a_stream_is_kept_or_ignored_but_an_unknown_ending_is
     let secret = json!({ "type": "redacted_thinking", "data": "opaque", "new_field": [1] });
     let ending = |reason| {
         stream(&[
-            json!({ "type": "message_start", "message": { "usage": { "input_tokens": 7, "cache_read_input_tokens": null } } }),
+            json!({ "type": "message_start", "message": { "usage": { "input_tokens": 7, "output_tokens": null } } }),
             json!({ "type": "novelty" }),
             json!({ "type": "content_block_start", "index": 0, "content_block": secret }),
             json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": 3 } }),
