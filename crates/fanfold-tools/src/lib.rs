@@ -1,1 +1,22 @@
 //! What an agent can touch: its tools, their bounds and the OS sandbox.
+//!
+//! One map of the file system, `bounds`, says what may be read and written. The file and search tools consult it, and
+//! each `sandbox` translates it for the kernel, so that they cannot disagree. Every command runs under `helper`, a
+//! process that ends whatever the command leaves behind.
+
+mod arguments;
+mod bounds;
+mod environment;
+mod files;
+mod helper;
+mod rejection;
+mod sandbox;
+mod search;
+mod shell;
+mod tool;
+mod toolbox;
+
+pub use helper::{HELPER_COMMAND, helper_main};
+pub use sandbox::{available_sandbox, sandbox_advice};
+pub use tool::{NAMES, Tool};
+pub use toolbox::{Access, Output, Setup, Toolbox};

@@ -1,1 +1,20 @@
 //! Files and git: the state of a workspace and what changed in it.
+//!
+//! Agents control what is in the tree, so nothing here follows a link out of it or runs a program that it names.
+
+mod exact;
+mod fingerprint;
+mod git_config;
+mod ignores;
+mod listing;
+mod repository;
+mod scan;
+mod tracker;
+mod walk;
+mod watch;
+
+pub use exact::{open_exact, open_in};
+pub use fingerprint::fingerprint;
+pub use repository::{Repository, head, is_git_directory, repository_root};
+pub use tracker::{Snapshot, Tracker};
+pub use walk::{Found, Walk, find_landmarks};

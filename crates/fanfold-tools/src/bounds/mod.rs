@@ -1,0 +1,298 @@
+//! The map of what agents may read and write, which the file tools and every sandbox share.
+
+mod credentials;
+mod links;
+mod protected;
+
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    ffi::{OsStr, OsString},
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
+
+use fanfold_core::{Footprint, Permission, Sandbox};
+use fanfold_workspace::Repository;
+pub(crate) use links::real_path;
+pub(crate) use protected::{LANDMARKS, Protected};
+
+use crate::{Access, Setup, rejection::Rejection, sandbox::Mechanism};
+
+/// Through these, a file tool could read fanfold's own memory and keys, or reach a hidden file by another name.
+const SYSTEM: [&str; 6] = ["/proc", "/dev", "/System/Volumes/Data", "/.vol", "/.nofollow", "/.resolve"];
+/// The kernel's own limit.
+const MAX_PATH_BYTES: usize = 4096;
+
+/// What holds at a path and under it, until a deeper rule says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Zone {
+    Readable,
+    /// The workspace, or a folder that the operator allowed.
+    Writable,
+    /// The run's temporary folder, where the sandbox cannot mount it at `/tmp`.
+    Scratch,
+    /// `/tmp`, standing for the run's temporary folder.
+    PrivateTmp,
+    Hidden,
+    /// Closed to the file tools. Each sandbox gives commands its own version.
+    System,
+}
+
+/// A path that an agent named, with its links resolved.
+#[derive(Clone)]
+pub(crate) struct Place {
+    /// As a command would name it.
+    pub seen: PathBuf,
+    pub host: PathBuf,
+    pub zone: Zone,
+    /// Before links were resolved.
+    named: PathBuf,
+}
+
+pub(crate) struct Bounds {
+    pub setup: Arc<Setup>,
+    pub workspace: PathBuf,
+    pub scratch: PathBuf,
+    pub home: Option<PathBuf>,
+    /// The host's `/tmp`.
+    pub tmp: PathBuf,
+    pub helper: PathBuf,
+    pub protected: Protected,
+    /// By [`key`]. `Scratch` and `PrivateTmp` are provisional here: see [`Self::settle`].
+    rules: HashMap<OsString, (PathBuf, Zone)>,
+    /// The folders on the way to what is visible, which are known not to be links.
+    waypoints: HashSet<PathBuf>,
+    mechanism: OnceLock<Mechanism>,
+}
+
+impl Bounds {
+    pub fn new(setup: Arc<Setup>) -> Self {
+        let mut bounds = Self {
+            helper: crate::helper::program(&setup.helper),
+            workspace: real_path(&setup.workspace),
+            scratch: real_path(&setup.scratch),
+            home: setup.home.as_deref().map(real_path),
+            tmp: real_path("/tmp".as_ref()),
+            protected: Protected::default(),
+            rules: HashMap::new(),
+            waypoints: HashSet::new(),
+            mechanism: OnceLock::new(),
+            setup,
+        };
+        bounds.draw();
+        bounds
+    }
+
+    /// Of two rules for one path, the later holds.
+    fn draw(&mut self) {
+        let (setup, home) = (self.setup.clone(), self.home.clone());
+        self.add(Zone::PrivateTmp, [self.tmp.clone()]);
+        self.add(Zone::System, SYSTEM.map(PathBuf::from));
+        self.add(Zone::Hidden, ["/run", "/var/run"].map(|path| real_path(path.as_ref())));
+        self.add(Zone::Hidden, credentials::moved(&setup, "XDG_RUNTIME_DIR"));
+
+        // A home or a repository that lies in one of those folders is still needed.
+        let repository =
+            Repository::containing(&self.workspace).map(|found| [found.root, found.common_dir, found.git_dir]);
+        for needed in home.clone().into_iter().chain(repository.into_iter().flatten()) {
+            if self.drawn(&needed) != Zone::Readable && !self.rules.contains_key(&*key(&needed)) {
+                self.add(Zone::Readable, [needed]);
+            }
+        }
+        let clients = credentials::client_folders(&setup, home.as_deref());
+        self.add(Zone::Hidden, clients.clone());
+        self.add(Zone::Writable, setup.policy.allow_write.iter().map(|folder| real_path(folder)));
+        self.add(Zone::Writable, [self.workspace.clone()]);
+        for client in clients {
+            if self.drawn(&client) == Zone::Hidden {
+                let parts = credentials::FOR_AGENTS.iter().map(|name| client.join(name));
+                let is_plain = |part: &PathBuf| part.symlink_metadata().is_ok_and(|found| !found.is_symlink());
+                let parts: Vec<_> = parts.filter(|part| is_plain(part) && self.drawn(part) == Zone::Hidden).collect();
+                self.add(Zone::Readable, parts);
+            }
+        }
+        // People switch a store off by pointing its variable at /dev/null.
+        let mut stores = credentials::stores(&setup, home.as_deref());
+        stores.retain(|store| self.drawn(store) != Zone::System && Some(store) != home.as_ref());
+        self.add(Zone::Hidden, stores);
+        self.add(Zone::Hidden, setup.hidden.iter().map(|path| real_path(path)));
+        self.add(Zone::Scratch, [self.scratch.clone()]);
+
+        let visible = self.rules.values().filter(|(_, zone)| matches!(zone, Zone::Readable | Zone::Writable));
+        self.waypoints = visible.flat_map(|(path, _)| path.ancestors().skip(1)).map(Path::to_owned).collect();
+    }
+
+    fn add(&mut self, zone: Zone, paths: impl IntoIterator<Item = PathBuf>) {
+        self.rules.extend(paths.into_iter().map(|path| (key(&path).into_owned(), (path, zone))));
+    }
+
+    fn drawn(&self, path: &Path) -> Zone {
+        path.ancestors().find_map(|folder| self.rules.get(&*key(folder))).map_or(Zone::Readable, |rule| rule.1)
+    }
+
+    /// What `/tmp` means depends on the sandbox, and finding that out takes a process, so it waits until it matters.
+    fn settle(&self, zone: Zone) -> Zone {
+        match zone {
+            Zone::Scratch if self.has_private_tmp() => Zone::Hidden,
+            Zone::PrivateTmp if self.setup.policy.sandbox == Sandbox::Off => Zone::Readable,
+            Zone::PrivateTmp if !self.has_private_tmp() => Zone::Hidden,
+            zone => zone,
+        }
+    }
+
+    pub fn zone(&self, seen: &Path) -> Zone {
+        self.settle(self.drawn(seen))
+    }
+
+    /// The zone that would hold at `path` if it had no rule of its own.
+    pub fn zone_around(&self, path: &Path) -> Zone {
+        path.parent().map_or(Zone::Readable, |parent| self.zone(parent))
+    }
+
+    /// Every rule, each folder before what is in it.
+    pub fn rules(&self) -> Vec<(&Path, Zone)> {
+        let mut rules: Vec<_> = self.rules.values().map(|(path, zone)| (path.as_path(), self.settle(*zone))).collect();
+        rules.sort_unstable_by_key(|rule| rule.0);
+        rules
+    }
+
+    pub fn writable_roots(&self) -> impl Iterator<Item = &Path> {
+        self.rules.values().filter(|rule| rule.1 == Zone::Writable).map(|rule| rule.0.as_path())
+    }
+
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.drawn(path) == Zone::Writable
+    }
+
+    /// Whether a walk that comes to `path` must pass it by.
+    pub fn is_closed(&self, path: &Path) -> bool {
+        self.rules.get(&*key(path)).is_some_and(|rule| !matches!(rule.1, Zone::Readable | Zone::Writable))
+    }
+
+    pub fn closed(&self) -> Vec<PathBuf> {
+        self.rules.values().map(|rule| rule.0.clone()).filter(|path| self.is_closed(path)).collect()
+    }
+
+    /// The first call may block while bubblewrap is tried.
+    pub fn mechanism(&self) -> &Mechanism {
+        self.mechanism.get_or_init(|| Mechanism::choose(self))
+    }
+
+    fn has_private_tmp(&self) -> bool {
+        self.setup.policy.sandbox == Sandbox::Full
+            && self.drawn(&self.tmp) == Zone::PrivateTmp
+            && matches!(self.mechanism(), Mechanism::Bubblewrap(_))
+    }
+
+    /// `$TMPDIR`, as commands see it.
+    pub fn temporary_folder(&self) -> &Path {
+        if self.has_private_tmp() { &self.tmp } else { &self.scratch }
+    }
+
+    pub fn create_scratch(&self) -> Result<(), Rejection> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.scratch).map_err(|error| {
+            Rejection::Failed(format!("Could not create the temporary folder {}: {error}", self.scratch.display()))
+        })
+    }
+
+    pub fn host_path(&self, seen: &Path, zone: Zone) -> PathBuf {
+        match seen.strip_prefix(&self.tmp) {
+            Ok(rest) if zone == Zone::PrivateTmp => self.scratch.iter().chain(rest).collect(),
+            _ => seen.into(),
+        }
+    }
+
+    fn locate(&self, named: &str) -> Result<Place, Rejection> {
+        if named.is_empty() || named.len() > MAX_PATH_BYTES || named.contains('\0') {
+            return Err(Rejection::failed("The path is empty, too long, or holds a NUL."));
+        }
+        let path = Path::new(named);
+        let named = match (path.strip_prefix("~"), &self.home, path.strip_prefix("$TMPDIR")) {
+            (Ok(rest), Some(home), _) => home.join(rest),
+            (_, _, Ok(rest)) => self.temporary_folder().join(rest),
+            _ => self.workspace.join(path.strip_prefix(&self.setup.workspace).unwrap_or(path)),
+        };
+        let seen = links::follow(&self.workspace, &named, |here| {
+            let zone = (!self.waypoints.contains(here)).then(|| self.zone(here))?;
+            (!matches!(zone, Zone::Hidden | Zone::System)).then(|| self.host_path(here, zone).read_link().ok())?
+        });
+        let seen = seen.ok_or_else(|| Rejection::Failed(format!("The links in {} form a loop.", path.display())))?;
+        let zone = self.zone(&seen);
+        Ok(Place { host: self.host_path(&seen, zone), seen, zone, named })
+    }
+
+    pub fn for_reading(&self, named: &str) -> Result<Place, Rejection> {
+        let place = self.locate(named)?;
+        let reason = match place.zone {
+            Zone::System => "holds devices or the state of processes, which these tools do not open".into(),
+            Zone::Hidden if self.drawn(&place.seen) == Zone::PrivateTmp => {
+                format!("is in the host's /tmp; this run's temporary folder is {}", self.scratch.display())
+            }
+            Zone::Hidden => "is hidden from agents, as a place for credentials, sockets or fanfold's own state".into(),
+            _ => return Ok(place),
+        };
+        Err(Rejection::Denied { reason: format!("{} {reason}", self.show(&place.seen)), needs: None })
+    }
+
+    /// May block, the first time, while the workspace is searched for what must be protected.
+    pub fn for_writing(&self, named: &str, access: Access) -> Result<Place, Rejection> {
+        let place = self.for_reading(named)?;
+        let shown = self.show(&place.seen);
+        match place.zone {
+            Zone::Scratch | Zone::PrivateTmp => self.create_scratch().map(|()| place),
+            _ if access.read_only => {
+                Err(Rejection::forbidden(format!("this agent is read-only, and cannot change {shown}")))
+            }
+            _ if self.protected.covers(self, &place) => Err(Rejection::forbidden(format!(
+                "{shown} is protected: git's own files and hooks, and agents' settings, decide what runs outside the sandbox"
+            ))),
+            Zone::Writable => Ok(place),
+            _ => Err(Rejection::Denied {
+                reason: format!("{shown} is outside the workspace and {}", self.temporary_folder().display()),
+                needs: place.host.ancestors().find(|folder| folder.is_dir()).map(|f| Permission::Write(f.into())),
+            }),
+        }
+    }
+
+    /// A path as the model is told it.
+    pub fn show(&self, seen: &Path) -> String {
+        Some(self.relative(seen)).filter(|path| !path.is_empty()).unwrap_or_else(|| ".".into())
+    }
+
+    fn relative(&self, path: &Path) -> String {
+        path.strip_prefix(&self.workspace).unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    /// A place as a [`Footprint`] names it. The temporary folder is not part of one.
+    pub fn trace(&self, place: &Place) -> Option<String> {
+        match place.zone {
+            Zone::Scratch | Zone::PrivateTmp => None,
+            _ if self.workspace.starts_with(&place.host) => Some(Footprint::ANYWHERE.into()),
+            _ => Some(self.relative(&place.host)),
+        }
+    }
+
+    pub fn note_read(&self, place: &Place, footprint: &mut Footprint) {
+        footprint.read.extend(self.trace(place));
+        // What a link leads to changes when the link does.
+        if place.named != place.seen
+            && place.named.starts_with(&self.workspace)
+            && !place.named.iter().any(|part| part == "..")
+        {
+            footprint.read.insert(self.relative(&place.named.components().collect::<PathBuf>()));
+        }
+    }
+}
+
+/// Equal for two paths that the platform's usual file system takes for one.
+fn key(path: &Path) -> Cow<'_, OsStr> {
+    if cfg!(target_os = "macos") { Cow::Owned(fold_case(path).into()) } else { Cow::Borrowed(path.as_os_str()) }
+}
+
+/// Going through upper case catches letters such as `ſ`, which such file systems take for `s`.
+fn fold_case(path: &Path) -> PathBuf {
+    path.to_string_lossy().to_uppercase().to_lowercase().into()
+}

@@ -1,0 +1,54 @@
+//! Glob.
+
+use std::{path::Path, sync::Arc};
+
+use fanfold_core::Footprint;
+use globset::GlobSet;
+
+use super::{Scope, bounded, invalid_glob, parse_glob};
+use crate::{arguments::Arguments, bounds::Bounds, rejection::Rejection};
+
+const MAX_FILES: usize = 1_000;
+
+pub(crate) async fn glob(
+    bounds: &Arc<Bounds>,
+    arguments: Arguments<'_>,
+    footprint: &mut Footprint,
+    cancelled: impl Future<Output = ()>,
+) -> Result<String, Rejection> {
+    let (fixed, pattern) = split(arguments.text("pattern")?);
+    let base = if fixed.starts_with("~/") { "" } else { arguments.optional_text("path")?.unwrap_or(".") };
+    let root = bounds.for_reading(&Path::new(base).join(fixed).to_string_lossy())?;
+    bounds.note_read(&root, footprint);
+    let matcher = GlobSet::new([parse_glob(pattern)?]).map_err(invalid_glob)?;
+    let depth = if pattern.contains("**") { usize::MAX } else { pattern.matches('/').count() };
+    let name = pattern.to_owned();
+
+    Scope::search(bounds, root, cancelled, move |scope| {
+        // A plain name is found even if it is ignored, and so is one that only looks like a pattern, as `[id].tsx` does.
+        let plain = scope.root.host.join(&name);
+        let exists =
+            || fanfold_workspace::open_exact(&plain).and_then(|file| file.metadata()).is_ok_and(|m| m.is_file());
+        if !name.contains('/') && !scope.bounds.is_closed(&plain) && exists() {
+            return Ok(scope.show(&plain) + "\n");
+        }
+        let wanted =
+            |path: &Path, is_folder| if is_folder { path.iter().count() <= depth } else { matcher.is_match(path) };
+        let files = scope.walk(wanted)?.map(|found| scope.show(&found.path));
+        Ok(match bounded(files, MAX_FILES, "Narrow the pattern.") {
+            text if !text.is_empty() => text,
+            _ if depth == 0 => "No files match. To look in subfolders too, put **/ before the name.".into(),
+            _ => "No files match.".into(),
+        })
+    })
+    .await
+}
+
+/// The leading folders that hold no wildcard, and the rest.
+fn split(pattern: &str) -> (&str, &str) {
+    let wild = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
+    match pattern.split_at(pattern[..wild].rfind('/').map_or(0, |slash| slash + 1)) {
+        (fixed, "") => (fixed, "*"),
+        parts => parts,
+    }
+}

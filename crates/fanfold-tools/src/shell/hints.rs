@@ -1,0 +1,78 @@
+//! Telling from a failed command's output that it met a bound, so that the model stops trying and the operator is told.
+
+use fanfold_core::Permission;
+
+use crate::{
+    Access,
+    bounds::Bounds,
+    rejection::Rejection,
+    sandbox::{Mechanism, is_degraded, lacking, sandbox_advice},
+};
+
+/// All in lower case.
+#[rustfmt::skip]
+const NO_NETWORK: &[&str] = &[
+    "could not resolve host", "couldn't resolve host", "temporary failure in name resolution", "temporary failure resolving",
+    "name or service not known", "nodename nor servname", "network is unreachable", "failed to lookup address",
+    "getaddrinfo enotfound", "eai_again", "enetunreach", "dial tcp: lookup", "unknownhostexception", "unable to resolve host",
+];
+const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
+/// What a pinned or masked path answers to being moved or removed.
+const HELD: &[&str] = &["device or resource busy", "ebusy"];
+/// How Landlock and Seatbelt refuse.
+const REFUSED: &[&str] = &["permission denied", "operation not permitted", "eacces", "eperm"];
+/// Each costs a look at the file system.
+const MAX_PATHS: usize = 8;
+
+/// The reason for a denial, and what would lift it.
+pub(super) type Hint = (String, Option<Permission>);
+
+pub(super) fn diagnose(bounds: &Bounds, mechanism: &Mechanism, access: Access, output: &str) -> Vec<Hint> {
+    let lines: Vec<_> = output.lines().collect();
+    let find = |signs: &[&str]| {
+        lines.iter().position(|line| signs.iter().any(|sign| line.to_ascii_lowercase().contains(sign)))
+    };
+    let mut hints = Vec::new();
+    if find(NO_NETWORK).is_some() && lacking(bounds, Permission::Net).is_some() {
+        hints.push(("the sandbox has no network; the operator can pass --allow-net".into(), Some(Permission::Net)));
+    }
+
+    let has_mounts = matches!(mechanism, Mechanism::Bubblewrap(_));
+    let certain = find(READ_ONLY).filter(|_| has_mounts);
+    let Some(index) = certain.or_else(|| find(if has_mounts { HELD } else { REFUSED })) else { return hints };
+    // Some tools name the path a few lines before the cause.
+    let paths = lines[index.saturating_sub(4)..=index].iter().rev().flat_map(|line| paths_in(line)).take(MAX_PATHS);
+    let denied =
+        paths.filter_map(|path| bounds.for_writing(path, access).err()).find_map(|rejection| match rejection {
+            Rejection::Denied { reason, needs } => Some((reason, needs)),
+            Rejection::Failed(_) => None,
+        });
+    hints.extend(match denied {
+        Some((reason, None)) => Some((reason, None)),
+        _ if access.read_only => Some(("this agent is read-only".into(), None)),
+        _ if is_degraded(bounds) => Some((
+            format!(
+                "commands can write only in $TMPDIR here, though Edit and Write work; for more, {}",
+                sandbox_advice()
+            ),
+            lacking(bounds, Permission::WritingShell),
+        )),
+        Some((reason, Some(Permission::Write(folder)))) => Some((
+            format!("{reason}; the operator can pass --allow-write {}", folder.display()),
+            lacking(bounds, Permission::Write(folder)),
+        )),
+        _ => certain.map(|_| ("the command tried to write outside the workspace or to a protected file".into(), None)),
+    });
+    hints
+}
+
+/// The words of a message that may be paths, last first, without the name of the program that it starts with.
+fn paths_in(line: &str) -> impl Iterator<Item = &str> {
+    const QUOTES: [char; 5] = ['\'', '"', '`', '‘', '’'];
+    let message = line.split_once(": ").map_or(line, |(program, rest)| if program.contains(' ') { line } else { rest });
+    let quoted = message.split(QUOTES).skip(1).step_by(2).filter(|text| text.starts_with('/'));
+    let words = message
+        .rsplit(|c: char| c.is_whitespace() || QUOTES.contains(&c))
+        .map(|word| word.trim_end_matches([':', ',', '.']));
+    quoted.chain(words.filter(|word| word.contains(['/', '.']) && !word.contains("://")))
+}

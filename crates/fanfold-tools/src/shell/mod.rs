@@ -1,0 +1,183 @@
+//! Bash.
+
+mod audit;
+mod capture;
+mod hints;
+mod process;
+mod weight;
+
+use std::{
+    fmt::Write,
+    pin::Pin,
+    sync::{
+        Arc, Mutex, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use fanfold_core::{Denial, Footprint};
+use fanfold_workspace::{Snapshot, Tracker};
+pub(crate) use weight::cores;
+
+use self::{audit::Audit, capture::Capture, hints::Hint, process::Ending};
+use crate::{
+    Access, Tool,
+    arguments::Arguments,
+    bounds::{Bounds, LANDMARKS},
+    rejection::Rejection,
+    sandbox::{Confinement, Frame, Mechanism, is_degraded, mechanism_for},
+    toolbox::blocking,
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_TIMEOUT: Duration = Duration::from_secs(12 * 60 * 60);
+/// Linux refuses an argument of over 128 KiB.
+const MAX_COMMAND_BYTES: usize = 120_000;
+
+pub(crate) struct Shell {
+    bounds: Arc<Bounds>,
+    tracker: Tracker,
+    /// Alive for as long as any command is running.
+    frame: Mutex<Weak<Frame>>,
+    /// For agents that write, and for those that do not, whose workspace gets an overlay too.
+    overlays_fail: [AtomicBool; 2],
+}
+
+/// What is noted before a command starts.
+struct Start {
+    frame: Arc<Frame>,
+    /// Only for a command that can write.
+    snapshot: Option<Snapshot>,
+    /// Only for one that can write and is confined.
+    audit: Option<Audit>,
+}
+
+impl Shell {
+    pub fn new(bounds: Arc<Bounds>) -> Self {
+        let tracker = Tracker::new(bounds.workspace.clone(), bounds.closed(), LANDMARKS);
+        Self { bounds, tracker, frame: Mutex::default(), overlays_fail: Default::default() }
+    }
+
+    pub async fn run(
+        self: &Arc<Self>,
+        arguments: Arguments<'_>,
+        access: Access,
+        footprint: &mut Footprint,
+        mut cancelled: Pin<&mut impl Future<Output = ()>>,
+    ) -> Result<String, Rejection> {
+        let command = arguments.text("command")?;
+        if command.trim().is_empty() || command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
+            let limits = format!("must not be empty, hold a NUL or be over {MAX_COMMAND_BYTES} bytes");
+            return Err(Rejection::Failed(format!("`command` {limits}. Put a long script in a file with Write.")));
+        }
+        let limit = arguments.count("timeout")?.filter(|ms| *ms > 0);
+        let limit = limit.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms as u64).min(MAX_TIMEOUT));
+
+        let slot = tokio::select! {
+            biased;
+            () = &mut cancelled => return Err(Rejection::cancelled()),
+            slot = weight::admit(command) => slot,
+        };
+        let shell = self.clone();
+        let start = blocking(move || shell.start(access)).await?;
+        let mut capture = Capture::new(&self.bounds);
+        let ending = self.execute(command, access, &start.frame, limit, &mut capture, cancelled).await?;
+        drop(slot);
+
+        let mut text = capture.finish();
+        let (shell, failure) =
+            (self.clone(), (!matches!(ending, Ending::Exited(0) | Ending::Cancelled)).then(|| text.clone()));
+        footprint.read.insert(Footprint::ANYWHERE.into());
+        footprint.command_failed = failure.is_some();
+        let (wrote, hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
+        footprint.wrote = wrote;
+
+        let mut note = |note: &str| {
+            let _ = write!(text, "{}[{note}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
+        };
+        match &ending {
+            Ending::Exited(0) => {}
+            Ending::Exited(code) => note(&format!("Exit code {code}")),
+            Ending::TimedOut => note(&format!(
+                "Timed out after {} ms, and was ended. If it needs longer, raise `timeout`.",
+                limit.as_millis()
+            )),
+            Ending::Cancelled => note("Cancelled before it finished."),
+            Ending::NotStarted(reason) => note(&format!("The command could not be started: {reason}")),
+        }
+        for (reason, needs) in hints {
+            note(&format!("Denied: {reason}."));
+            footprint.denials.push(Denial { tool: Tool::Bash.name().into(), reason, needs });
+        }
+        match ending {
+            Ending::Exited(0) if text.is_empty() => Ok("[No output]".into()),
+            Ending::Exited(0) => Ok(text),
+            _ => Err(Rejection::Failed(text)),
+        }
+    }
+
+    fn start(&self, access: Access) -> Result<Start, Rejection> {
+        let bounds = &*self.bounds;
+        bounds.create_scratch()?;
+        let snapshot = (!access.read_only && !is_degraded(bounds)).then(|| self.tracker.snapshot());
+        if !matches!(mechanism_for(bounds, access), Some(Mechanism::Bubblewrap(_) | Mechanism::Seatbelt)) {
+            return Ok(Start { frame: Arc::default(), snapshot, audit: None });
+        }
+        let protected = bounds.protected.refresh(bounds, snapshot.as_ref().map_or(&[], Snapshot::landmarks));
+        let mut shared = self.frame.lock().unwrap_or_else(PoisonError::into_inner);
+        let frame = shared.upgrade().map_or_else(|| Frame::new(bounds, &protected).map(Arc::new), Ok)?;
+        *shared = Arc::downgrade(&frame);
+        drop(shared);
+        Ok(Start { audit: snapshot.as_ref().map(|_| Audit::new(bounds, &protected, &frame)), snapshot, frame })
+    }
+
+    /// Only trying tells whether overlays work. If the sandbox does not start with them, it is tried without.
+    async fn execute(
+        &self,
+        command: &str,
+        access: Access,
+        frame: &Arc<Frame>,
+        limit: Duration,
+        capture: &mut Capture<'_>,
+        mut cancelled: Pin<&mut impl Future<Output = ()>>,
+    ) -> Result<Ending, Rejection> {
+        let overlays_fail = &self.overlays_fail[usize::from(access.read_only)];
+        let has_mounts = matches!(mechanism_for(&self.bounds, access), Some(Mechanism::Bubblewrap(_)));
+        let mut overlays = has_mounts && !overlays_fail.load(Ordering::Relaxed);
+        loop {
+            let (bounds, frame, command) = (self.bounds.clone(), frame.clone(), command.to_owned());
+            let job = blocking(move || Confinement { bounds: &bounds, frame: &frame, access, overlays }.job(&command))
+                .await?;
+            let helper = &self.bounds.helper;
+            let ending = process::run(helper, &job, limit, capture, cancelled.as_mut()).await;
+            match ending.unwrap_or_else(|error| Ending::NotStarted(format!("{}: {error}", helper.display()))) {
+                Ending::NotStarted(reason) if overlays => {
+                    overlays = false;
+                    overlays_fail.fetch_or(reason.contains("overlay"), Ordering::Relaxed);
+                }
+                ending => return Ok(ending),
+            }
+        }
+    }
+
+    /// What a command wrote, and which bounds it met. `failure` is its output, if it failed.
+    fn review(
+        &self,
+        start: Start,
+        access: Access,
+        failure: Option<&str>,
+    ) -> (std::collections::BTreeSet<String>, Vec<Hint>) {
+        let bounds = &*self.bounds;
+        let diagnosed = mechanism_for(bounds, access).zip(failure);
+        let mut hints =
+            diagnosed.map_or_else(Vec::new, |(mechanism, output)| hints::diagnose(bounds, mechanism, access, output));
+        let Some(before) = start.snapshot else { return (Default::default(), hints) };
+        let after = self.tracker.snapshot();
+        if let Some(audit) = start.audit {
+            let protected = bounds.protected.refresh(bounds, after.landmarks());
+            hints.extend(Audit::new(bounds, &protected, &start.frame).since(&audit, bounds));
+        }
+        (after.changes_since(&before), hints)
+    }
+}

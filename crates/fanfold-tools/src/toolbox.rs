@@ -1,0 +1,110 @@
+//! The entry point: one run's tools in one workspace.
+
+use std::{
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    pin::pin,
+    sync::{Arc, OnceLock},
+};
+
+use fanfold_core::{Content, Denial, Footprint, Policy};
+use serde_json::Value;
+
+use crate::{Tool, arguments::Arguments, bounds::Bounds, files, rejection::Rejection, search, shell::Shell};
+
+/// Not `Debug`, since `env` holds keys.
+#[derive(Clone)]
+pub struct Setup {
+    pub workspace: PathBuf,
+    pub policy: Arc<Policy>,
+    /// The run's private `/tmp`. Created when first needed, and may lie inside a hidden folder.
+    pub scratch: PathBuf,
+    pub home: Option<PathBuf>,
+    /// What agents must not read, besides the usual credential stores.
+    pub hidden: Vec<PathBuf>,
+    /// The user's environment. Commands get only part of it.
+    pub env: Vec<(OsString, OsString)>,
+    /// A program that calls [`helper_main`](crate::helper_main) when its first argument is
+    /// [`HELPER_COMMAND`](crate::HELPER_COMMAND).
+    pub helper: PathBuf,
+}
+
+impl Setup {
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.env.iter().find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_os_str())
+    }
+}
+
+/// How one agent is narrowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output {
+    pub content: Content,
+    pub is_error: bool,
+    pub footprint: Footprint,
+}
+
+pub struct Toolbox {
+    setup: Arc<Setup>,
+    bounds: OnceLock<Arc<Bounds>>,
+    shell: OnceLock<Arc<Shell>>,
+}
+
+impl Toolbox {
+    /// Touches nothing.
+    pub fn new(setup: Setup) -> Self {
+        Self { setup: Arc::new(setup), bounds: OnceLock::new(), shell: OnceLock::new() }
+    }
+
+    /// Runs one tool call. Once `cancelled` resolves, a command or search stops, and what it had done is still reported.
+    pub async fn run(
+        &self,
+        tool: Tool,
+        input: &Value,
+        access: Access,
+        cancelled: impl Future<Output = ()> + Send,
+    ) -> Output {
+        let bounds = self.bounds.get_or_init(|| Arc::new(Bounds::new(self.setup.clone())));
+        let mut footprint = Footprint::default();
+        let result = async {
+            let (arguments, footprint, cancelled) = (Arguments::new(tool, input)?, &mut footprint, pin!(cancelled));
+            let text = match tool {
+                Tool::Read => return files::read(bounds, arguments, footprint).await,
+                Tool::Edit => files::edit(bounds, arguments, access, footprint).await,
+                Tool::Write => files::write(bounds, arguments, access, footprint).await,
+                Tool::Grep => search::grep(bounds, arguments, footprint, cancelled).await,
+                Tool::Glob => search::glob(bounds, arguments, footprint, cancelled).await,
+                Tool::Bash => {
+                    let shell = self.shell.get_or_init(|| Arc::new(Shell::new(bounds.clone())));
+                    shell.run(arguments, access, footprint, cancelled).await
+                }
+            };
+            text.map(Content::Text)
+        }
+        .await;
+
+        let is_error = result.is_err();
+        let content = result.unwrap_or_else(|rejection| match rejection {
+            Rejection::Failed(message) => Content::Text(message),
+            Rejection::Denied { reason, needs } => {
+                let message = format!("Denied: {reason}.");
+                footprint.denials.push(Denial { tool: tool.name().into(), reason, needs });
+                Content::Text(message)
+            }
+        });
+        Output { content, is_error, footprint }
+    }
+}
+
+/// Does work that may block off the runtime's thread.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Rejection> + Send + 'static,
+) -> Result<T, Rejection> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Rejection::Failed(format!("The tool broke down: {error}")))?
+}
