@@ -42,7 +42,6 @@ pub struct Setup {
 pub struct Engine {
     past: Past,
     settings: Settings,
-    keep_stale: bool,
     planner: Planner,
     now: Now,
     stage: Stage,
@@ -113,7 +112,6 @@ impl Engine {
             durable: past.seq,
             past,
             settings: launch.settings.clone(),
-            keep_stale: launch.keep_stale,
             planner,
             now,
             stage: Stage::Running,

@@ -82,7 +82,7 @@ impl Engine {
         let history = &self.past.history;
         let id = record.unwrap_or_else(|| history.next_id());
         let Verdict { reason, opening } = match record {
-            Some(id) => judge(history.record(id), history, &self.writes, self.keep_stale),
+            Some(id) => judge(history.record(id), history, &self.writes),
             None => judge_new(call.label.as_deref().and_then(|label| self.claims.namesake(label)), history),
         };
         let replays = reason.replays();

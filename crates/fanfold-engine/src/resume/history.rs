@@ -1,7 +1,7 @@
 //! What the journal knows about each call, folded from its events.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
 };
 
@@ -22,6 +22,7 @@ pub struct History {
     /// The latest launch that found the user to have changed the workspace.
     pub(crate) workspace_changed: Seq,
     pub(crate) policy: Policy,
+    pub(crate) keep_stale: bool,
     launched: Seq,
 }
 
@@ -37,15 +38,17 @@ pub(crate) struct Record {
     /// The transcript's turns after this point are the conversation. `None` until it has one.
     pub conversation: Option<Seq>,
     began: Seq,
-    /// Its work takes account of whatever happened before this point.
-    pub as_of: Seq,
+    /// The start of its latest attempt.
+    started: Seq,
     pub outcome: Option<(Seq, Outcome)>,
     pub output_tokens: u64,
-    pub read: BTreeSet<String>,
+    /// Each path that it read or wrote, with the point up to which it has seen what happened there.
+    pub touched: BTreeMap<String, Seq>,
     /// Each path, with the first outcome after it was last written. A continued writer that finds nothing to change
     /// therefore makes nothing stale.
     pub wrote: BTreeMap<String, Seq>,
-    pub command_failed: bool,
+    /// As `touched`, for the first command that it saw fail.
+    pub command_failed: Option<Seq>,
     pub denied: Vec<Permission>,
     /// A note that an attempt was given and did not live to record.
     pub unsent_note: Option<String>,
@@ -72,12 +75,13 @@ impl Record {
     }
 
     fn bring_up_to_date(&mut self, seq: Seq, policy: &Policy) {
-        self.as_of = seq;
+        self.touched.values_mut().chain(&mut self.command_failed).for_each(|seen| *seen = seq);
         self.superseded = false;
         self.denied.retain(|permission| !policy.allows(permission));
     }
 
     fn start(&mut self, seq: Seq, continues: bool) {
+        self.started = seq;
         self.outcome = None;
         self.retried_by = None;
         self.redo = false;
@@ -86,8 +90,8 @@ impl Record {
             self.began = seq;
             self.conversation = None;
             self.output_tokens = 0;
-            self.read.clear();
-            self.command_failed = false;
+            self.touched.retain(|path, _| self.wrote.contains_key(path));
+            self.command_failed = None;
             self.denied.clear();
             self.dead_ends = 0;
         }
@@ -96,9 +100,11 @@ impl Record {
     fn record(&mut self, footprint: &Footprint, policy: &Policy) {
         self.conversation = Some(self.began);
         self.unsent_note = None;
-        self.read.extend(footprint.read.iter().cloned());
+        for path in footprint.read.iter().chain(&footprint.wrote) {
+            self.touched.entry(path.clone()).or_insert(self.started);
+        }
         self.wrote.extend(footprint.wrote.iter().map(|path| (path.clone(), UNANNOUNCED)));
-        self.command_failed |= footprint.command_failed;
+        self.command_failed = self.command_failed.or(footprint.command_failed.then_some(self.started));
         // A denial of something that the policy already allows would make the call stale on every resume.
         let needs = footprint.denials.iter().filter_map(|denial| denial.needs.clone());
         self.denied.extend(needs.filter(|permission| !policy.allows(permission)));
@@ -123,7 +129,7 @@ impl History {
 
     /// Whether any result depends on the workspace's files.
     pub fn touches_files(&self) -> bool {
-        self.records.values().any(|record| !record.read.is_empty() || !record.wrote.is_empty())
+        self.records.values().any(|record| !record.touched.is_empty())
     }
 
     pub(crate) fn apply(&mut self, Stamped { seq, event, .. }: &Stamped) {
@@ -134,12 +140,18 @@ impl History {
                 self.children.insert(reference.clone(), (path.clone(), *source));
             }
             Event::Asked(asked) => self.ask(seq, asked),
-            Event::Started { call, attempt, continues, note, .. } => self.update(*call, |record, policy| {
-                record.attempts = *attempt;
-                record.unsent_note.clone_from(note);
-                record.bring_up_to_date(seq, policy);
-                record.start(seq, *continues);
-            }),
+            Event::Started { call, attempt, continues, note, .. } => {
+                // An agent that merely goes on still believes what it read before.
+                let looks_again = !continues || note.is_some() || self.keep_stale;
+                self.update(*call, |record, policy| {
+                    record.attempts = *attempt;
+                    record.unsent_note.clone_from(note);
+                    record.start(seq, *continues);
+                    if looks_again {
+                        record.bring_up_to_date(seq, policy);
+                    }
+                });
+            }
             Event::Billed { call, bill } => {
                 self.update(*call, |record, _| record.output_tokens += bill.usage.output_tokens);
             }
@@ -164,6 +176,7 @@ impl History {
     fn begin_leg(&mut self, seq: Seq, launch: &Launch) {
         self.supersede_overwritten();
         self.launched = seq;
+        self.keep_stale = launch.keep_stale;
         self.policy.clone_from(&launch.settings.policy);
         if launch.changes.contains(&Change::Files) {
             self.workspace_changed = seq;
@@ -201,7 +214,7 @@ impl History {
             let was = record.replaces?;
             let old = self.records.get(&was)?;
             let undone = old.leg != self.launched && old.wrote.keys().any(|path| record.wrote.contains_key(path));
-            (record.leg == self.launched && old.as_of < record.as_of && undone).then_some(was)
+            (record.leg == self.launched && old.started < record.started && undone).then_some(was)
         };
         for call in self.records.values().filter_map(overwritten).collect::<Vec<_>>() {
             self.update(call, |record, _| record.superseded = true);

@@ -40,7 +40,7 @@ pub(crate) fn judge_new(namesake: Option<CallId>, history: &History) -> Verdict 
     }
 }
 
-pub(crate) fn judge(record: &Record, history: &History, writes: &Writes, keep_stale: bool) -> Verdict {
+pub(crate) fn judge(record: &Record, history: &History, writes: &Writes) -> Verdict {
     if record.redo {
         return Verdict { reason: Reason::Redo, opening: Opening::after(record) };
     }
@@ -50,7 +50,7 @@ pub(crate) fn judge(record: &Record, history: &History, writes: &Writes, keep_st
     });
     let reason = match (staleness(record, history, writes), record.failure()) {
         (_, Some(_)) if retried => Reason::Reused,
-        (Some(staleness), _) if !keep_stale => Reason::Stale { staleness },
+        (Some(staleness), _) if !history.keep_stale => Reason::Stale { staleness },
         (Some(staleness), None) if record.succeeded() => Reason::Kept { staleness },
         (None, None) if record.succeeded() => Reason::Reused,
         (_, Some(failure)) => Reason::Failed { cause: failure.cause },
@@ -73,7 +73,7 @@ fn staleness(record: &Record, history: &History, writes: &Writes) -> Option<Stal
         Some(Staleness::Overwritten { by, path: path.to_owned() })
     } else if record.denied.iter().any(|permission| history.policy.allows(permission)) {
         Some(Staleness::NowAllowed)
-    } else if record.command_failed && record.as_of < history.workspace_changed {
+    } else if record.command_failed.is_some_and(|seen| seen < history.workspace_changed) {
         Some(Staleness::WorkspaceChanged)
     } else {
         record.superseded.then_some(Staleness::Superseded)

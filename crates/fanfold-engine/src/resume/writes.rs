@@ -24,12 +24,10 @@ impl Writes {
 
     /// The writes that `record` cannot have seen, of paths that it read or wrote.
     pub fn unseen_by<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = (&'a str, CallId)> {
-        let touched = record.read.iter().chain(record.wrote.keys());
-        touched
-            // An unchanged resume stops here, which keeps it linear.
-            .take_while(|_| self.latest > record.as_of)
-            .flat_map(|path| self.overlapping(path))
-            .filter(|(_, (seq, _))| *seq > record.as_of)
+        // An unchanged resume finds no path that is behind, which keeps it linear.
+        let behind = record.touched.iter().filter(|(_, seen)| **seen < self.latest);
+        behind
+            .flat_map(|(path, seen)| self.overlapping(path).filter(move |(_, (written, _))| written > seen))
             .map(|(path, (_, call))| (path.as_str(), *call))
     }
 
@@ -50,7 +48,7 @@ mod tests {
     fn overlaps(written: &str, read: &str) -> bool {
         let (mut writer, mut reader, mut writes) = (Record::default(), Record::default(), Writes::default());
         writer.wrote.insert(written.into(), Seq(1));
-        reader.read.insert(read.into());
+        reader.touched.insert(read.into(), Seq(0));
         writes.deliver(CallId(1), &writer);
         writes.unseen_by(&reader).next().is_some()
     }
