@@ -5,6 +5,7 @@
 
 mod backend;
 mod call;
+mod config;
 mod digest;
 mod event;
 mod footprint;
@@ -20,6 +21,7 @@ mod turn;
 
 pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Refusal};
 pub use call::{AgentDefinition, Call, CallId, Effort, ToolLimits};
+pub use config::{Api, Config, ModelConfig, ProviderConfig, TIERS, TierConfig};
 pub use digest::Digest;
 pub use event::{Asked, Change, Event, Launch, Reason, Seq, Staleness, Stamped, TimerKey, WorkspaceState};
 pub use footprint::Footprint;

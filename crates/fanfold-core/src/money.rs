@@ -115,6 +115,9 @@ pub struct Bill {
     /// The model has no known price, so `cost` uses the dearest known one.
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: bool,
+    /// A subscription covers it, so `cost` is what the same tokens would cost with a key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notional: bool,
     /// The request was sent and its end was never seen, so the rest of its reservation may have been spent too.
     #[serde(skip_serializing_if = "is_default")]
     pub lost: bool,

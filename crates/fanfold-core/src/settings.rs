@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cost, Policy};
+use crate::{Cost, Effort, Policy};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -10,6 +10,10 @@ pub struct Settings {
     pub dry_run: bool,
     /// The model for calls that name none.
     pub model: Option<String>,
+    /// The model for every call, whatever it names.
+    pub force_model: Option<String>,
+    /// The effort for calls that name none.
+    pub effort: Option<Effort>,
     /// The provider that tiers resolve on. Once there is one, it is fixed for the run.
     pub provider: Option<String>,
     pub concurrency: usize,
@@ -27,6 +31,8 @@ impl Default for Settings {
         Self {
             dry_run: false,
             model: None,
+            force_model: None,
+            effort: None,
             provider: None,
             concurrency: 32,
             budget: None,

@@ -191,6 +191,8 @@ impl<'a> Errand<'a> {
         let sent = tokio::select! {
             biased;
             () = self.host.cancelled() => Err(Halt::Stopped),
+            // A free request wastes nothing by ending now, and may be waiting minutes for a model's download.
+            () = self.host.paused(), if !price.is_metered() => Err(Halt::Stopped),
             sent = provider.send(sending, &mut meter, self.host) => Ok(sent),
         };
         self.host.settle(Bill {
@@ -198,6 +200,7 @@ impl<'a> Errand<'a> {
             usage: meter.usage,
             cost: price.of(meter.usage),
             estimated: model.listed_price.is_none() && (meter.in_flight || meter.usage != Usage::default()),
+            notional: false,
             lost: meter.in_flight,
         });
         Ok(Some(sent?.map(|reply| Reply { model: name.clone(), ..reply })))
