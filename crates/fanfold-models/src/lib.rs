@@ -8,6 +8,8 @@ mod catalog;
 mod client;
 mod gate;
 mod http;
+#[cfg(feature = "local-model")]
+pub mod local;
 mod price;
 mod provider;
 mod retry;
