@@ -101,7 +101,7 @@ fn invalid(error: &ValidationError) -> SchemaError {
             format!("a $ref must point inside its own schema, as \"#/$defs/name\" does: {cause}")
         }
         ValidationErrorKind::AnyOf { .. } if path.ends_with("/type") => format!(
-            "the schema is invalid at {path}: {found} is not one of string, number, integer, boolean, array, object and null"
+            "the schema is invalid at {path}: {found} is not one of string, number, integer, boolean, array, object, null"
         ),
         _ if path.is_empty() => format!("the schema is invalid: {}", error.masked_with(found)),
         _ => format!("the schema is invalid at {path}: {}", error.masked_with(found)),

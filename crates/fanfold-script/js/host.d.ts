@@ -4,7 +4,7 @@
 export type Handle = number
 
 /** A script, as a function of its own globals. The root script has none. */
-export type Body = (globals?: object, globalThis?: object) => () => Promise<unknown>
+export type Body = (globals?: object, ownGlobalThis?: object) => () => Promise<unknown>
 
 export type Answer = { value: unknown } | { cause: string; message: string; throws: boolean }
 

@@ -19,7 +19,7 @@ const NUMBER_OPTIONS = {
 const DATE_OPTIONS = { timeZone: ['UTC'] }
 
 /** @type {Record<string, string>} */
-const SYMBOLS = { USD: '$', EUR: '€', GBP: '£', JPY: '¥', INR: '₹', KRW: '₩', CNY: 'CN¥', CAD: 'CA$', AUD: 'A$', BRL: 'R$' }
+const SYMBOLS = { USD: '$', EUR: '€', GBP: '£', JPY: '¥', INR: '₹', KRW: '₩', CNY: 'CN¥', CAD: 'CA$', AUD: 'A$' }
 const WITHOUT_CENTS = ['JPY', 'KRW']
 const MAGNITUDES = ['', 'K', 'M', 'B', 'T']
 
@@ -44,7 +44,7 @@ export function number(host, boxed, locales, options = {}) {
   const value = boxed.valueOf()
   const currency = options.style === 'currency' ? options.currency?.toUpperCase() : undefined
   if (options.style === 'currency' && !currency) throw new TypeError('Currency code is required with currency style.')
-  if (currency && !SYMBOLS[currency]) host.warn(`toLocaleString() writes ${currency} with its code and cents`, undefined)
+  if (currency && !SYMBOLS[currency]) host.warn(`toLocaleString() has no symbol for ${currency}`, undefined)
 
   const sign = value < 0 || Object.is(value, -0) ? '-' : ''
   const symbol = currency ? (SYMBOLS[currency] ?? `${currency}\u00a0`) : ''

@@ -1,5 +1,5 @@
 // The globals of a workflow script. Every script pays to load this file, so what is seldom used goes in a module of
-// its own, behind `use`.
+// its own, behind `use`. Avoid `new Promise` and `Promise.try` here: they swallow the interrupt that stops a loop.
 
 /** @import { Answer, Entry, Handle, Host, Loaded, Modules, Refusal, Thrown } from './host.js' */
 
@@ -70,18 +70,14 @@ function start(body, args, total) {
  */
 function scope(args, depth, current) {
   /** @type {(prompt: unknown, options?: unknown) => Promise<unknown>} */
-  const agent = (prompt, options) =>
-    new Promise((resolve, reject) => {
-      const call = host.agent(prompt, options, current)
-      // Made now, while the caller's line is on the stack.
-      const error = new Error()
-      waiting.set(call, (/** @type {Answer} */ answer) => {
-        if ('value' in answer) return resolve(answer.value)
-        if (!answer.throws) return resolve(null)
-        origins.set(error, { call })
-        reject(Object.assign(error, { message: answer.message, cause: answer.cause }))
-      })
-    })
+  const agent = (prompt, options) => {
+    try {
+      // The error is made now, while the caller's line is on the stack.
+      return valueOf(host.agent(prompt, options, current), new Error())
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
 
   /** @type {(prompt: unknown, options?: unknown) => Promise<object>} */
   const attempt = async (prompt, options) => {
@@ -142,6 +138,21 @@ async function runChild(reference, args, depth, phase) {
   return parse(toJson(result, `the result of ${target}`) ?? 'null')
 }
 
+/**
+ * What `agent()` makes of a call's answer.
+ * @type {(call: Handle, error: Error) => Promise<unknown>}
+ */
+function valueOf(call, error) {
+  const { promise, resolve, reject } = Promise.withResolvers()
+  waiting.set(call, (/** @type {Answer} */ answer) => {
+    if ('value' in answer) return resolve(answer.value)
+    if (!answer.throws) return resolve(null)
+    origins.set(error, { call })
+    reject(Object.assign(error, { message: answer.message, cause: answer.cause }))
+  })
+  return promise
+}
+
 /** @type {(error: Error, refusal: Refusal) => Error} */
 function refused(error, { message, json }) {
   origins.set(error, { refusal: json })
@@ -150,36 +161,62 @@ function refused(error, { message, json }) {
 
 /** @type {(handle: Handle) => Promise<any>} */
 function answerTo(handle) {
-  return new Promise(resolve => waiting.set(handle, resolve))
+  const { promise, resolve } = Promise.withResolvers()
+  waiting.set(handle, resolve)
+  return promise
 }
 
 /** @param {unknown} thunks */
 async function parallel(thunks) {
   const all = listFor('parallel', thunks)
   requireFunctions(all, 'parallel() takes functions, such as () => agent(…), but item')
-  return gather(all, thunk => thunk())
+  return runStages(all, [thunk => thunk()])
 }
 
 /** @type {(items: unknown, ...stages: any[]) => Promise<unknown[]>} */
 async function pipeline(items, ...stages) {
   const all = listFor('pipeline', items)
   requireFunctions(stages, 'pipeline() takes functions as stages, but stage')
-  return gather(all, async (item, index) => {
-    let value = typeof item?.then === 'function' ? await item : item
-    for (let stage = 0; stage < stages.length && value !== null; stage++) {
-      value = await (0, stages[stage])(value, item, index)
-    }
-    return value
-  })
+  return runStages(all, stages)
 }
 
 /**
- * Starts `run` on every item and waits for all. An exception becomes `null`, and is reported.
+ * Moves each item through the stages on its own, and waits for all. An exception becomes `null`, and is reported.
+ * An async function for each item would be plainer, but a million of those do not fit in memory.
  * @param {any[]} items
- * @param {(item: any, index: number) => unknown} run
+ * @param {((previous: any, item: any, index: number) => unknown)[]} stages
+ * @returns {Promise<unknown[]>}
  */
-function gather(items, run) {
-  return Promise.all(items.map((item, index) => Promise.try(run, item, index).catch(swallow)))
+function runStages(items, stages) {
+  const results = items.map(() => /** @type {unknown} */ (null))
+  const { promise, resolve } = Promise.withResolvers()
+  let unfinished = items.length
+
+  /** @type {(index: number, stage: number, pending: unknown) => void} */
+  const follow = (index, stage, pending) => {
+    Promise.resolve(pending).then(
+      value => advance(index, stage, value),
+      error => advance(index, stage, swallow(error)),
+    )
+  }
+
+  /** @type {(index: number, stage: number, value: unknown) => void} */
+  const advance = (index, stage, value) => {
+    if (value === null || stage === stages.length) {
+      results[index] = value
+      if (--unfinished === 0) resolve(results)
+      return
+    }
+    try {
+      follow(index, stage + 1, stages[stage].call(undefined, value, items[index], index))
+    } catch (error) {
+      advance(index, stage, swallow(error))
+    }
+  }
+
+  items.forEach((item, index) => (typeof item?.then === 'function' ? follow : advance)(index, 0, item))
+  if (items.length === 0) resolve(results)
+  return promise
 }
 
 /** @param {any} error */
@@ -310,6 +347,7 @@ function forbidCodeFromText() {
 
 /** Scripts are written against V8, and QuickJS differs silently in these. */
 function behaveAsV8() {
+  // oxlint-disable-next-line no-extend-native
   Object.defineProperty(Error.prototype, 'stack', {
     ...nativeStack,
     get() {

@@ -10,7 +10,8 @@ pub struct Limits {
     pub cpu: Duration,
     /// Bytes of JavaScript heap.
     pub memory: usize,
-    /// Calls, timers and child workflows that one step may start, and likewise lines that it may log.
+    /// Calls, timers and child workflows that one step may start, and likewise lines that it may log. Many more
+    /// calls than the default would not fit in the default heap.
     pub requests: usize,
     /// Bytes of prompts and logs in one step, which live outside the JavaScript heap, and likewise of the result.
     pub text: usize,
@@ -18,16 +19,14 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { cpu: Duration::from_secs(10), memory: 1 << 30, requests: 1_000_000, text: 256 << 20 }
+        Self { cpu: Duration::from_secs(10), memory: 1 << 30, requests: 500_000, text: 256 << 20 }
     }
 }
 
 impl Limits {
     pub(crate) fn hung(&self) -> ScriptError {
         ScriptError::new(format!("the script ran for {} s without waiting for anything", self.cpu.as_secs_f64()))
-            .with_hint(
-                "look for a loop that never ends; a line shown is the last that the script is known to have reached",
-            )
+            .with_hint("look for a loop that never ends, or a regular expression that backtracks without end")
     }
 
     pub(crate) fn out_of_memory(&self) -> ScriptError {

@@ -1,5 +1,6 @@
 //! A workflow script that is fit to run.
 
+mod loops;
 mod meta;
 mod nesting;
 mod syntax;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::location;
+use loops::Loops;
 pub use meta::{Meta, Phase};
 
 /// Far beyond any script that is written by hand or by a model, and still quick to parse.
@@ -18,9 +20,9 @@ pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
 
 /// The body becomes an async function, so that it can `await` and `return`. A child workflow is given its own globals
 /// as parameters. This stays on the first line, so that line numbers hold.
-const ROOT_PROLOGUE: &str = "(function () { 'use strict'; return async function () { ";
+const ROOT_PROLOGUE: &str = "(function () { return async function () { 'use strict'; ";
 const CHILD_PROLOGUE: &str =
-    "(function ({ agent, args, fanfold, phase, workflow }, globalThis) { 'use strict'; return async function () { ";
+    "(function ({ agent, args, fanfold, phase, workflow }, globalThis) { return async function () { 'use strict'; ";
 const EPILOGUE: &str = "\n} })";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +33,7 @@ pub struct Script {
     pub meta: Meta,
     /// Where the keyword `export` is in `source`.
     export_at: usize,
+    loops: Loops,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +71,9 @@ impl Script {
         }
         let source = source.trim_start_matches('\u{feff}');
         match nesting::with_room_for(source, || syntax::check(source)) {
-            Ok((meta, export_at)) => Ok(Self { file: file.to_owned(), source: source.into(), meta, export_at }),
+            Ok((meta, export_at, loops)) => {
+                Ok(Self { file: file.to_owned(), source: source.into(), meta, export_at, loops })
+            }
             Err(Fault { error, offset }) => {
                 Err(ScriptError { location: offset.map(|offset| location::at_offset(file, source, offset)), ..error })
             }
@@ -101,9 +106,9 @@ impl Script {
         self.file.replace(char::is_control, " ")
     }
 
-    pub(crate) fn locate(&self, frame: &str, role: Role) -> Option<Box<Location>> {
+    pub(crate) fn locate(&self, frame: &str, role: Role, hung: bool) -> Option<Box<Location>> {
         let offset = offset_of_frame(&self.source, frame, &self.frame_name(), role)?;
-        Some(location::at_offset(&self.file, &self.source, offset))
+        Some(location::at_offset(&self.file, &self.source, if hung { self.loops.blame(offset) } else { offset }))
     }
 }
 
@@ -122,6 +127,6 @@ fn wrap(source: &str, exports: impl IntoIterator<Item = usize>, role: Role) -> S
 
 fn offset_of_frame(source: &str, frame: &str, name: &str, role: Role) -> Option<usize> {
     let (line, column) = location::in_frame(frame, name)?;
-    let column = if line == 1 { column.checked_sub(role.prologue().len())? } else { column };
+    let column = if line == 1 { column.saturating_sub(role.prologue().len()) } else { column };
     location::offset_of(source, line, column)
 }

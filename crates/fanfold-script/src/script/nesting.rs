@@ -7,7 +7,7 @@ use super::{Fault, Role, offset_of_frame, wrap};
 
 /// A level of nesting takes at least a byte, so a source this small is safe on a stack in proportion to it.
 const SMALL_SOURCE_BYTES: usize = 48 << 10;
-/// Twice the most that oxc was seen to use, unoptimised. Only the part that is used takes memory.
+/// Enough for oxc even unoptimised. Only the part that is used takes memory.
 const STACK_PER_LEVEL: usize = 12 << 10;
 const BASE_STACK: usize = 2 << 20;
 

@@ -11,16 +11,16 @@ use oxc_parser::{ParseOptions, Parser, ParserReturn};
 use oxc_semantic::SemanticBuilder;
 use oxc_span::{GetSpan, LabeledSpan, SourceType};
 
-use super::{Fault, Meta, Role, nesting, wrap};
+use super::{Fault, Loops, Meta, Role, nesting, wrap};
 
 /// Chains such as `a + b + c` are parsed in a loop but walked by recursion, one level a link.
-const MAX_DEPTH: usize = 10_000;
+const MAX_DEPTH: usize = 4000;
 
 const META_HINT: &str = "begin the script with: export const meta = { name: '…', description: '…' }";
 const IMPORT_HINT: &str = "a script stands alone: have an agent do the work, or call another script with workflow()";
 
-/// Gives the script's `meta`, and the offset of the `export` before it.
-pub fn check(source: &str) -> Result<(Meta, usize), Fault> {
+/// Gives the script's `meta`, the offset of the `export` before it, and its loops.
+pub fn check(source: &str) -> Result<(Meta, usize, Loops), Fault> {
     let allocator = Allocator::default();
     let module = parse(&allocator, source, SourceType::mjs());
     if let Some(error) = module.diagnostics.errors().next() {
@@ -47,7 +47,7 @@ pub fn check(source: &str) -> Result<(Meta, usize), Fault> {
         Some(error) => {
             Err(syntax_error(&error.message, error.help.as_deref(), &error.labels, Role::Root.prologue().len()))
         }
-        None => Ok((meta, export_at)),
+        None => Ok((meta, export_at, Loops::of(&module.program))),
     }
 }
 
@@ -88,6 +88,17 @@ struct Forbidden {
 }
 
 impl Forbidden {
+    fn descend(&mut self, node: &impl GetSpan, walk: impl FnOnce(&mut Self)) {
+        if self.depth == MAX_DEPTH {
+            self.fault.get_or_insert_with(|| nesting::too_deep(Some(node.span().start as usize)));
+        }
+        if self.fault.is_none() {
+            self.depth += 1;
+            walk(self);
+            self.depth -= 1;
+        }
+    }
+
     fn import(&mut self, at: u32) {
         self.fault.get_or_insert_with(|| Fault::new(at, "a script cannot import", IMPORT_HINT));
     }
@@ -95,14 +106,11 @@ impl Forbidden {
 
 impl<'a> Visit<'a> for Forbidden {
     fn visit_expression(&mut self, expression: &Expression<'a>) {
-        if self.depth == MAX_DEPTH {
-            self.fault.get_or_insert_with(|| nesting::too_deep(Some(expression.span().start as usize)));
-        }
-        if self.fault.is_none() {
-            self.depth += 1;
-            walk::walk_expression(self, expression);
-            self.depth -= 1;
-        }
+        self.descend(expression, |this| walk::walk_expression(this, expression));
+    }
+
+    fn visit_statement(&mut self, statement: &Statement<'a>) {
+        self.descend(statement, |this| walk::walk_statement(this, statement));
     }
 
     fn visit_module_declaration(&mut self, declaration: &ModuleDeclaration<'a>) {

@@ -279,7 +279,9 @@ impl Host {
     /// The innermost frame that is in a user's script.
     fn locate(&self, frames: &str) -> Option<Box<Location>> {
         let scripts = self.scripts.borrow();
-        frames.lines().find_map(|frame| scripts.iter().rev().find_map(|(script, role)| script.locate(frame, *role)))
+        frames.lines().find_map(|frame| {
+            scripts.iter().rev().find_map(|(script, role)| script.locate(frame, *role, self.hung.get()))
+        })
     }
 }
 

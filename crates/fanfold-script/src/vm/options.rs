@@ -104,14 +104,18 @@ pub fn read<'js>(prompt: &Value<'js>, options: &Value<'js>) -> Result<Reading, R
 
 impl Reading {
     fn options(&mut self, options: &Object) -> Result<(), Rejection> {
-        // A limit that is inherited through `Object.create` counts too.
-        for holder in std::iter::successors(Some(options.clone()), Object::get_prototype) {
-            for key in holder.keys::<rquickjs::String>() {
-                let key = key?.into_value();
-                let value: Value = options.get(key.clone())?;
-                if !value.is_undefined() && !value.is_null() {
-                    self.option(&key.get::<Text>()?.0, &value)?;
-                }
+        let given = |value: &Value| !value.is_undefined() && !value.is_null();
+        // Asking by name finds a restriction that is inherited, which a list of keys would miss.
+        for key in OPTIONS.into_iter().chain(RESTRICTING) {
+            if let Some(value) = Some(options.get(key)?).filter(given) {
+                self.option(key, &value)?;
+            }
+        }
+        for entry in options.props::<rquickjs::String, Value>() {
+            let (key, value) = entry?;
+            let Text(key) = key.into_value().get()?;
+            if given(&value) && !OPTIONS.contains(&&*key) && !RESTRICTING.contains(&&*key) {
+                self.option(&key, &value)?;
             }
         }
         Ok(())

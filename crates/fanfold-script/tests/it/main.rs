@@ -1,0 +1,10 @@
+mod calls;
+mod children;
+mod conformance;
+mod driver;
+mod errors;
+mod globals;
+mod limits;
+mod locale;
+mod parsing;
+mod process;
