@@ -41,6 +41,13 @@ pub(crate) enum Zone {
     System,
 }
 
+impl Zone {
+    /// Whether agents see the host's own files here.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Readable | Self::Writable)
+    }
+}
+
 /// A path that an agent named, with its links resolved.
 #[derive(Clone)]
 pub(crate) struct Place {
@@ -93,21 +100,22 @@ impl Bounds {
         self.add(Zone::System, SYSTEM.map(PathBuf::from));
         self.add(Zone::Hidden, ["/run", "/var/run"].map(|path| real_path(path.as_ref())));
         self.add(Zone::Hidden, credentials::moved(&setup, "XDG_RUNTIME_DIR"));
+        self.add(Zone::Readable, ["/sys".into()]);
+        self.add(Zone::Writable, setup.policy.allow_write.iter().map(|folder| real_path(folder)));
+        self.add(Zone::Writable, [self.workspace.clone()]);
 
-        // A home or a repository that lies in one of those folders is still needed.
+        // A home or a repository that lies in `/tmp` or `/run` is still needed.
         let repository =
             Repository::containing(&self.workspace).map(|found| [found.root, found.common_dir, found.git_dir]);
         for needed in home.clone().into_iter().chain(repository.into_iter().flatten()) {
-            if self.drawn(&needed) != Zone::Readable && !self.rules.contains_key(&*key(&needed)) {
+            if !self.drawn(&needed).is_open() && !self.has_rule(&needed) {
                 self.add(Zone::Readable, [needed]);
             }
         }
-        let clients = credentials::client_folders(&setup, home.as_deref());
-        self.add(Zone::Hidden, clients.clone());
-        self.add(Zone::Writable, setup.policy.allow_write.iter().map(|folder| real_path(folder)));
-        self.add(Zone::Writable, [self.workspace.clone()]);
-        for client in clients {
-            if self.drawn(&client) == Zone::Hidden {
+        for client in credentials::client_folders(&setup, home.as_deref()) {
+            // Someone who works in that folder itself has only its login hidden.
+            if !self.has_rule(&client) {
+                self.add(Zone::Hidden, [client.clone()]);
                 let parts = credentials::FOR_AGENTS.iter().map(|name| client.join(name));
                 let is_plain = |part: &PathBuf| part.symlink_metadata().is_ok_and(|found| !found.is_symlink());
                 let parts: Vec<_> = parts.filter(|part| is_plain(part) && self.drawn(part) == Zone::Hidden).collect();
@@ -121,12 +129,16 @@ impl Bounds {
         self.add(Zone::Hidden, setup.hidden.iter().map(|path| real_path(path)));
         self.add(Zone::Scratch, [self.scratch.clone()]);
 
-        let visible = self.rules.values().filter(|(_, zone)| matches!(zone, Zone::Readable | Zone::Writable));
+        let visible = self.rules.values().filter(|(_, zone)| zone.is_open());
         self.waypoints = visible.flat_map(|(path, _)| path.ancestors().skip(1)).map(Path::to_owned).collect();
     }
 
     fn add(&mut self, zone: Zone, paths: impl IntoIterator<Item = PathBuf>) {
         self.rules.extend(paths.into_iter().map(|path| (key(&path).into_owned(), (path, zone))));
+    }
+
+    pub fn has_rule(&self, path: &Path) -> bool {
+        self.rules.contains_key(&*key(path))
     }
 
     fn drawn(&self, path: &Path) -> Zone {
@@ -169,7 +181,7 @@ impl Bounds {
 
     /// Whether a walk that comes to `path` must pass it by.
     pub fn is_closed(&self, path: &Path) -> bool {
-        self.rules.get(&*key(path)).is_some_and(|rule| !matches!(rule.1, Zone::Readable | Zone::Writable))
+        self.rules.get(&*key(path)).is_some_and(|rule| !rule.1.is_open())
     }
 
     pub fn closed(&self) -> Vec<PathBuf> {

@@ -42,7 +42,7 @@ impl Frame {
         let mounted =
             frame.read_only.iter().chain(&frame.masked).map(PathBuf::as_path).chain(visible.map(|rule| rule.0));
         for path in mounted {
-            for folder in path.ancestors().skip(1).filter(|folder| !rules.iter().any(|rule| rule.0 == *folder)) {
+            for folder in path.ancestors().skip(1).filter(|folder| !bounds.has_rule(folder)) {
                 let zone = bounds.zone(folder);
                 if matches!(zone, Zone::Writable | Zone::PrivateTmp) {
                     frame.pinned.insert(bounds.host_path(folder, zone));

@@ -32,8 +32,7 @@ pub(super) fn grants(bounds: &Bounds) -> Vec<(OsString, Grant)> {
     let rules = bounds.rules();
     let closed: Vec<_> =
         rules.iter().filter(|rule| matches!(rule.1, Zone::Hidden | Zone::System)).map(|rule| rule.0).collect();
-    let is_open = |zone| matches!(zone, Zone::Readable | Zone::Writable);
-    let islands = rules.iter().filter(|(path, zone)| is_open(*zone) && !is_open(bounds.zone_around(path)));
+    let islands = rules.iter().filter(|(path, zone)| zone.is_open() && !bounds.zone_around(path).is_open());
     for root in islands.map(|rule| rule.0).chain([Path::new("/")]) {
         allow_around(root, &closed, &mut grants);
     }

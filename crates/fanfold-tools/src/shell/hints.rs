@@ -9,18 +9,18 @@ use crate::{
     sandbox::{Mechanism, is_degraded, lacking, sandbox_advice},
 };
 
-/// All in lower case.
+/// Phrases match in any case. Error codes match only in capitals, since `numberOfSamples` holds one.
 #[rustfmt::skip]
 const NO_NETWORK: &[&str] = &[
     "could not resolve host", "couldn't resolve host", "temporary failure in name resolution", "temporary failure resolving",
     "name or service not known", "nodename nor servname", "network is unreachable", "failed to lookup address",
-    "getaddrinfo enotfound", "eai_again", "enetunreach", "dial tcp: lookup", "unknownhostexception", "unable to resolve host",
+    "getaddrinfo ENOTFOUND", "EAI_AGAIN", "ENETUNREACH", "dial tcp: lookup", "unknownhostexception", "unable to resolve host",
 ];
-const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
+const READ_ONLY: &[&str] = &["read-only file system", "EROFS"];
 /// What a pinned or masked path answers to being moved or removed.
-const HELD: &[&str] = &["device or resource busy", "ebusy"];
+const HELD: &[&str] = &["device or resource busy", "EBUSY"];
 /// How Landlock and Seatbelt refuse.
-const REFUSED: &[&str] = &["permission denied", "operation not permitted", "eacces", "eperm"];
+const REFUSED: &[&str] = &["permission denied", "operation not permitted", "EACCES", "EPERM"];
 /// Each costs a look at the file system.
 const MAX_PATHS: usize = 8;
 
@@ -30,7 +30,9 @@ pub(super) type Hint = (String, Option<Permission>);
 pub(super) fn diagnose(bounds: &Bounds, mechanism: &Mechanism, access: Access, output: &str) -> Vec<Hint> {
     let lines: Vec<_> = output.lines().collect();
     let find = |signs: &[&str]| {
-        lines.iter().position(|line| signs.iter().any(|sign| line.to_ascii_lowercase().contains(sign)))
+        lines
+            .iter()
+            .position(|line| signs.iter().any(|sign| line.contains(sign) || line.to_ascii_lowercase().contains(sign)))
     };
     let mut hints = Vec::new();
     if find(NO_NETWORK).is_some() && lacking(bounds, Permission::Net).is_some() {
