@@ -9,6 +9,9 @@ use crate::Effort;
 /// The names by which a script asks for a class of model, on whatever provider is set up.
 pub const TIERS: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 
+pub const BUILT_IN_PROVIDERS: [&str; 8] =
+    ["anthropic", "openai", "claude-code", "codex", "gemini", "openrouter", "ollama", "local"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     /// For calls that name none.
@@ -34,7 +37,7 @@ pub struct TierConfig {
     pub effort: Option<Effort>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderConfig {
     /// Always there for a provider that is not built in.
@@ -59,7 +62,7 @@ pub enum Api {
 }
 
 /// Overrides what is known or assumed of one model. Prices are dollars per million tokens.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelConfig {
     /// Given together with `output_price`, or not at all.

@@ -5,8 +5,8 @@ use std::{fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activity, Bill, CallId, Cause, Cost, Digest, Ending, Footprint, Outcome, ScriptError, Settings, Status, is_default,
-    report::AgentCounts,
+    Activity, Bill, CallId, Cause, Cost, Denial, Digest, Ending, Footprint, Outcome, ScriptError, Settings, Status,
+    is_default, report::AgentCounts,
 };
 
 /// An event's place in its run, from 1.
@@ -59,6 +59,11 @@ pub enum Event {
         continues: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         note: Option<String>,
+    },
+    /// The attempt that has just started goes without a tool that the call asks for.
+    Denied {
+        call: CallId,
+        denial: Denial,
     },
     /// A request is about to be sent, and can cost this much at most.
     Reserved {

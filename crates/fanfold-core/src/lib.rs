@@ -13,27 +13,33 @@ mod money;
 mod outcome;
 mod policy;
 mod report;
+mod rule;
 mod schema;
 mod settings;
 mod state;
 mod text;
 mod turn;
+mod web;
 
 pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Refusal};
 pub use call::{AgentDefinition, Call, CallId, Effort, ToolLimits};
-pub use config::{Api, Config, ModelConfig, ProviderConfig, TIERS, TierConfig};
+pub use config::{Api, BUILT_IN_PROVIDERS, Config, ModelConfig, ProviderConfig, TIERS, TierConfig};
 pub use digest::Digest;
 pub use event::{Asked, Change, Event, Launch, Reason, Seq, Staleness, Stamped, TimerKey, WorkspaceState};
 pub use footprint::Footprint;
 pub use money::{Bill, Cost, Usage};
 pub use outcome::{Cause, Ending, Failure, Location, Outcome, Pause, ScriptError};
-pub use policy::{Denial, Permission, Policy, Sandbox};
-pub use report::{AgentCounts, Report, ReportedDenial, ReportedFailure, ReportedNotice, ReportedUsage, Status};
+pub use policy::{Denial, Permission, Policy, Sandbox, Unsettled};
+pub use report::{
+    AgentCounts, Report, ReportedDenial, ReportedFailure, ReportedNotice, ReportedUsage, Share, Status, grouped,
+};
+pub use rule::Rule;
 pub use schema::{MAX_JSON_DEPTH, Schema, SchemaError, nests_too_deeply};
 pub use settings::{Settings, Tolerance};
 pub use state::{CallState, CallStatus, Ledger, RunState};
 pub use text::{decode_text, excerpt};
 pub use turn::{Block, Content, Preamble, Reply, StopReason, ToolCall, ToolResult, ToolSpec, Turn};
+pub use web::{WEB_FETCH, WEB_SEARCH, WEB_TOOLS, names_tool};
 
 /// For `skip_serializing_if`, which keeps journals small and keeps a call's key stable as options are added.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Cost, is_default};
+use crate::{Cost, Unsettled, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -92,6 +92,7 @@ pub enum Pause {
         count: u32,
         last: Failure,
     },
+    Needs(Unsettled),
     User,
 }
 
@@ -104,6 +105,7 @@ impl fmt::Display for Pause {
             Self::RepeatedFailure { count, last } => {
                 write!(f, "{count} calls in a row failed with {}, most recently: {}", last.cause, last.message)
             }
+            Self::Needs(unsettled) => write!(f, "{unsettled}; {}", unsettled.remedy()),
             Self::User => f.write_str("paused on request"),
         }
     }

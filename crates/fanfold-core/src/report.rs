@@ -1,6 +1,6 @@
 //! The account of a run that `--json` prints.
 
-use std::fmt;
+use std::{collections::HashMap, fmt, hash::Hash};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -61,6 +61,19 @@ pub struct Report {
     pub denials: Vec<ReportedDenial>,
     pub notices: Vec<ReportedNotice>,
     pub usage: ReportedUsage,
+    pub by_model: Vec<Share>,
+    pub by_phase: Vec<Share>,
+}
+
+/// What one model or phase took of the run's usage.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Share {
+    /// `None` for the calls that are in no phase.
+    pub name: Option<String>,
+    #[serde(flatten)]
+    pub tokens: Usage,
+    pub cost_usd: Cost,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -99,6 +112,9 @@ pub struct ReportedUsage {
     pub lost_usd: Cost,
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: bool,
+    /// The part of `cost_usd` that a subscription covers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notional_usd: Cost,
     /// What the unfinished calls are expected to add.
     #[serde(skip_serializing_if = "is_default")]
     pub projected_rest_usd: Option<Cost>,
@@ -163,6 +179,8 @@ impl RunState {
         });
         let of_calls = self.calls().flat_map(|call| call.notices.iter().map(|text| (Some(call.id()), text)));
         let notices = self.notices.iter().map(|text| (None, text)).chain(of_calls);
+        let of_model =
+            |(model, &(tokens, cost_usd)): (&String, _)| Share { name: Some(model.clone()), tokens, cost_usd };
         let agents = self.counts();
         let goes_on = agents.unfinished > 0 && !matches!(self.ending, Some(Ending::Returned(_)));
         Report {
@@ -181,8 +199,38 @@ impl RunState {
                 cost_usd: self.ledger.billed,
                 lost_usd: self.ledger.lost,
                 estimated: self.ledger.estimated,
+                notional_usd: self.ledger.notional,
                 projected_rest_usd: goes_on.then(|| self.projected_rest()).flatten(),
             },
+            by_model: self.ledger.by_model.iter().map(of_model).collect(),
+            by_phase: self.shares_of_phases(),
         }
     }
+
+    /// Of every leg's calls, so that the shares add up to the whole.
+    fn shares_of_phases(&self) -> Vec<Share> {
+        let spenders = self.all_calls().filter(|call| call.usage != Usage::default() || call.cost > Cost::ZERO);
+        let share = |(phase, calls): (&Option<String>, Vec<&CallState>)| {
+            let mut share = Share { name: phase.clone(), ..Share::default() };
+            for call in calls {
+                share.tokens += call.usage;
+                share.cost_usd += call.cost;
+            }
+            share
+        };
+        grouped(spenders.map(|call| (&call.asked.phase, call))).into_iter().map(share).collect()
+    }
+}
+
+/// Gathers the values of equal keys, in the order that the keys first appear.
+pub fn grouped<K: Copy + Hash + Eq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut groups, mut places) = (Vec::<(K, Vec<V>)>::new(), HashMap::new());
+    for (key, value) in pairs {
+        let place = *places.entry(key).or_insert_with(|| {
+            groups.push((key, Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(value);
+    }
+    groups
 }

@@ -16,7 +16,9 @@ pub struct Settings {
     pub effort: Option<Effort>,
     /// The provider that tiers resolve on. Once there is one, it is fixed for the run.
     pub provider: Option<String>,
-    pub concurrency: usize,
+    /// `None` stands for the default, which a back end may lower to suit the machine.
+    pub concurrency: Option<usize>,
+    pub no_project_config: bool,
     /// Output tokens, as the script's `budget` sees them.
     pub budget: Option<u64>,
     pub max_cost: Cost,
@@ -34,7 +36,8 @@ impl Default for Settings {
             force_model: None,
             effort: None,
             provider: None,
-            concurrency: 32,
+            concurrency: None,
+            no_project_config: false,
             budget: None,
             max_cost: Cost::from_dollars(50.0),
             max_agents: None,
@@ -45,6 +48,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Agents mostly wait, so the default does not depend on the number of cores.
+    pub fn slots(&self) -> usize {
+        self.concurrency.unwrap_or(32)
+    }
+
     /// Where no cost ceiling would stop a runaway script, the agent ceiling has to.
     pub fn agent_ceiling(&self, metered: bool) -> u64 {
         self.max_agents.unwrap_or(if metered { 100_000 } else { 1_000 })

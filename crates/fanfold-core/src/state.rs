@@ -41,6 +41,10 @@ pub struct Ledger {
     pub reserved: Cost,
     /// Some of `billed` is for a model with no known price.
     pub estimated: bool,
+    /// The part of `billed` that a subscription covers.
+    pub notional: Cost,
+    /// By the model that served.
+    pub by_model: BTreeMap<String, (Usage, Cost)>,
 }
 
 impl Ledger {
@@ -137,6 +141,10 @@ impl RunState {
                 if !continues {
                     call.notices.clear();
                 }
+            }),
+            Event::Denied { call, denial } => self.update(*call, |call| {
+                call.denials.retain(|earlier| earlier != denial);
+                call.denials.push(denial.clone());
             }),
             Event::Reserved { call, cost } => {
                 self.ledger.reserved += *cost;
@@ -257,6 +265,14 @@ impl RunState {
         ledger.usage += bill.usage;
         ledger.billed += bill.cost;
         ledger.estimated |= bill.estimated;
+        if bill.notional {
+            ledger.notional += bill.cost;
+        }
+        if bill.usage != Usage::default() || bill.cost > Cost::ZERO {
+            let (usage, cost) = ledger.by_model.entry(bill.model.clone()).or_default();
+            *usage += bill.usage;
+            *cost += bill.cost;
+        }
         if bill.lost {
             ledger.lost += reservation - bill.cost;
         }

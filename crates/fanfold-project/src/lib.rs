@@ -1,8 +1,9 @@
-//! Reads what a project and its user keep in files: instructions, saved workflows and agent definitions.
+//! Reads what a project and its user keep in files: config, instructions, saved workflows and agent definitions.
 //!
 //! Nothing is read until it is asked for, and then only once, so a run sees one version of each file.
 
 mod agents;
+mod config;
 mod definition;
 mod file;
 mod front_matter;
@@ -23,7 +24,7 @@ use fanfold_core::{AgentDefinition, ScriptError};
 use fanfold_script::Script;
 
 use crate::{agents::Agents, layout::Layout, workflows::Workflows};
-pub use crate::{instructions::Instructions, script_file::load_script, workflows::SavedWorkflow};
+pub use crate::{config::ConfigLayer, instructions::Instructions, script_file::load_script, workflows::SavedWorkflow};
 
 /// The project files that apply in one working folder.
 pub struct Project {
@@ -38,6 +39,11 @@ impl Project {
     pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
         let layout = Layout::new(cwd, root, home);
         Self { layout, instructions: OnceLock::new(), workflows: OnceLock::new(), agents: OnceLock::new() }
+    }
+
+    /// The project's `fanfold.toml`, if it has one.
+    pub fn config(&self) -> Result<Option<ConfigLayer>, ScriptError> {
+        ConfigLayer::of_project(&self.layout)
     }
 
     pub fn instructions(&self) -> Instructions {

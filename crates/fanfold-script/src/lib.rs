@@ -14,6 +14,7 @@ mod wire;
 
 pub use child::{serve, serve_within};
 pub use limits::Limits;
+pub use location::at_offset as locate;
 pub use process::ScriptProcess;
 pub use protocol::{Handle, Input, Request, Step, WorkflowRef};
 pub use script::{MAX_SCRIPT_BYTES, Meta, Phase, Script};

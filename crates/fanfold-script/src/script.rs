@@ -2,10 +2,11 @@
 
 mod loops;
 mod meta;
+mod models;
 mod nesting;
 mod syntax;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use fanfold_core::{Location, Schema, ScriptError};
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub struct Script {
     /// Where the keyword `export` is in `source`.
     export_at: usize,
     loops: Loops,
+    #[serde(skip)]
+    models: BTreeMap<String, usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,13 +74,20 @@ impl Script {
         }
         let source = source.trim_start_matches('\u{feff}');
         match nesting::with_room_for(source, || syntax::check(source)) {
-            Ok((meta, export_at, loops)) => {
-                Ok(Self { file: file.to_owned(), source: source.into(), meta, export_at, loops })
+            Ok(syntax::Checked { meta, export_at, loops, models }) => {
+                Ok(Self { file: file.to_owned(), source: source.into(), meta, export_at, loops, models })
             }
             Err(Fault { error, offset }) => {
                 Err(ScriptError { location: offset.map(|offset| location::at_offset(file, source, offset)), ..error })
             }
         }
+    }
+
+    /// The models that its calls name outright, and where.
+    pub fn models(&self) -> impl Iterator<Item = (&str, impl FnOnce() -> Box<Location>)> {
+        self.models
+            .iter()
+            .map(|(name, offset)| (name.as_str(), || location::at_offset(&self.file, &self.source, *offset)))
     }
 
     /// Checks `args` against `meta.args`. No args at all pass where `{}` or `null` would.

@@ -3,9 +3,9 @@
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use fanfold_agents::{Builtin, BuiltinSetup, DryRun};
-use fanfold_core::{Backend, CallId, Change, Digest, Ending, Launch, Pause, RunState, Sandbox, Settings};
+use fanfold_core::{Backend, CallId, Change, Digest, Launch, RunState, Sandbox, ScriptError, Settings};
 use fanfold_engine::{Journal, Leg, LegEnd, Past, Surroundings};
-use fanfold_models::{Router, RouterSetup};
+use fanfold_models::Router;
 use fanfold_script::Script;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -50,22 +50,30 @@ impl Order {
         })
     }
 
-    /// Also checks the run's model, before anything is stored or spent.
-    pub fn router(&self, state: &RunState) -> Result<Router> {
-        // A run that fell back on the local model, and then needed more, is waiting for exactly this choice to change.
-        let outgrown = |provider: &String| {
-            provider == "local" && matches!(state.ending, Some(Ending::Paused(Pause::Provider { .. })))
-        };
-        let router = Router::new(RouterSetup {
-            env: &|name| std::env::var(name).ok(),
-            default_model: self.settings.model.clone(),
-            provider: self.settings.provider.clone().filter(|provider| !outgrown(provider)),
-            cache_dir: self.site.machine.cache.clone(),
-        });
-        if let (Some(model), false) = (&self.settings.model, self.settings.dry_run) {
-            router.check(model).map_err(|cause| CommandError::refused(cause, "correct --model"))?;
+    /// Also checks every model that is named outright, before anything is stored or spent.
+    pub fn router(&self) -> Result<Router> {
+        let Settings { model, force_model, provider, dry_run, .. } = &self.settings;
+        let router = self.site.router(&self.settings);
+        if *dry_run {
+            return Ok(router);
         }
+        self.site.layers.check(&router)?;
+        let provider = provider.as_ref().map(|provider| format!("{provider}/sonnet"));
+        for (flag, name) in [("--model", model), ("--force-model", force_model), ("--provider", &provider)] {
+            let checked = name.as_ref().map_or(Ok(()), |name| router.check(name));
+            checked.map_err(|cause| CommandError::refused(cause, format!("correct {flag}")))?;
+        }
+        self.misnamed_models(&router).next().map_or(Ok(()), |error| Err(CommandError::from(error)))?;
         Ok(router)
+    }
+
+    fn misnamed_models(&self, router: &Router) -> impl Iterator<Item = ScriptError> {
+        let heeded = self.script.models().filter(|_| self.settings.force_model.is_none());
+        heeded.filter_map(|(name, location)| {
+            let error =
+                ScriptError::new(router.check(name).err()?).with_hint("correct it, or override it with --force-model");
+            Some(ScriptError { location: Some(location()), ..error })
+        })
     }
 
     pub fn leg(&self, past: Past, router: &Router) -> Leg {
@@ -86,7 +94,9 @@ impl Order {
         };
         launch.changes = changes(&past.state, &launch);
         let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && router.metered());
-        let notices = launch.changes.iter().map(Change::to_string).chain(self.sandbox_notice()).collect();
+        let misnamed = self.misnamed_models(router).map(|error| format!("a real run would be refused: {error}"));
+        let notices =
+            launch.changes.iter().map(Change::to_string).chain(self.sandbox_notice()).chain(misnamed).collect();
         Leg { past, launch, script: self.script.clone(), args: self.args.clone(), max_agents, notices }
     }
 
@@ -103,18 +113,9 @@ impl Order {
         if self.settings.dry_run {
             return Arc::new(DryRun::new(self.settings.model.clone()));
         }
-        let Site { machine, workspace, project } = &*self.site;
-        let instructions = project.instructions();
+        let instructions = self.site.project.instructions();
         notices.extend(instructions.warnings.iter().cloned());
-        let toolbox = fanfold_tools::Setup {
-            workspace: workspace.clone(),
-            policy: Arc::new(self.settings.policy.clone()),
-            scratch: run.scratch_path(),
-            home: machine.home.clone(),
-            hidden: vec![machine.state.clone(), run.path.clone()],
-            env: std::env::vars_os().collect(),
-            helper: machine.program.clone(),
-        };
+        let toolbox = self.site.tools(&self.settings.policy, run);
         Arc::new(Builtin::new(Arc::new(router), BuiltinSetup { instructions: instructions.text.clone(), toolbox }))
     }
 
@@ -128,7 +129,7 @@ impl Order {
         ui: &Ui,
     ) -> Result<ExitCode> {
         lock.mark_launched();
-        raise_file_limit(self.settings.concurrency as u64 * FILES_PER_AGENT + SPARE_FILES);
+        raise_file_limit(self.settings.slots() as u64 * FILES_PER_AGENT + SPARE_FILES);
         let (sender, mut controls) = mpsc::unbounded_channel();
         signals::forward(&sender);
         let listening = control::listen(run, sender.clone());
@@ -147,7 +148,7 @@ impl Order {
             self.redo = redo;
             let journal = run.journal()?;
             let past = journal.past()?;
-            opened = (journal, past, self.router(&state)?);
+            opened = (journal, past, self.router()?);
         };
         drop((listening, lock));
         let printed = ui.result(&run.id, &state, output);

@@ -14,6 +14,8 @@ pub struct Machine {
     /// `$FANFOLD_HOME`, which holds the runs.
     pub state: PathBuf,
     pub cache: PathBuf,
+    /// The folder of the user's `config.toml`.
+    pub config: Option<PathBuf>,
     /// This binary.
     pub program: PathBuf,
 }
@@ -36,7 +38,12 @@ impl Machine {
             .or_else(|| own_folder("XDG_STATE_HOME", ".local/state", "Library/Application Support"))
             .ok_or_else(|| CommandError::refused("there is no home folder to keep runs in", "set FANFOLD_HOME"))?;
         let cache = own_folder("XDG_CACHE_HOME", ".cache", "Library/Caches").unwrap_or_else(|| state.join("cache"));
-        Ok(Self { cwd, home, state, cache, program })
+        let config = own_folder("XDG_CONFIG_HOME", ".config", ".config");
+        Ok(Self { cwd, home, state, cache, config, program })
+    }
+
+    pub fn config_file(&self) -> Option<PathBuf> {
+        self.config.as_ref().map(|folder| folder.join("config.toml"))
     }
 
     /// A path as the user would type it here.

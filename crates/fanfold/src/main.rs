@@ -1,6 +1,7 @@
 //! The `fanfold` command.
 
 mod commands;
+mod config;
 mod error;
 mod input;
 mod launch;

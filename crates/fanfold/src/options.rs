@@ -2,14 +2,23 @@
 
 use std::path::PathBuf;
 
-use fanfold_core::{Cost, Policy, Sandbox, Settings, Tolerance};
+use fanfold_core::{Cost, Effort, Policy, Rule, Sandbox, Settings, Tolerance};
 
 #[derive(clap::Args, Default)]
 pub struct SettingsFlags {
     /// The model for calls that name none: a tier, a vendor's id, or provider/model [default: sonnet]
     #[arg(long, help_heading = "Models and ceilings")]
     model: Option<String>,
-    /// How many agents may work at once [default: 32]
+    /// The model for every call, whatever the script names
+    #[arg(long, value_name = "MODEL", help_heading = "Models and ceilings")]
+    force_model: Option<String>,
+    /// Where tiers resolve [default: the first provider that is set up]
+    #[arg(long, value_name = "NAME", help_heading = "Models and ceilings")]
+    provider: Option<String>,
+    /// The effort for calls that name none: low, medium, high, xhigh or max
+    #[arg(long, value_parser = effort, help_heading = "Models and ceilings")]
+    effort: Option<Effort>,
+    /// How many agents may work at once [default: 32, or as many coding programs as memory holds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Models and ceilings")]
     concurrency: Option<u32>,
     /// Pause before the run can cost more than this [default: 50]
@@ -25,9 +34,21 @@ pub struct SettingsFlags {
     #[arg(long, value_name = "N|N%", value_parser = tolerance, help_heading = "Models and ceilings")]
     tolerate: Option<Tolerance>,
 
+    /// Give agents WebFetch and WebSearch
+    #[arg(long, help_heading = "Permissions")]
+    allow_web: bool,
+    /// Run without the web, even where the script asks for it
+    #[arg(long, conflicts_with = "allow_web", help_heading = "Permissions")]
+    no_web: bool,
     /// Let commands use the network
     #[arg(long, help_heading = "Permissions")]
     allow_net: bool,
+    /// Run commands without the network, even where the script asks for it
+    #[arg(long, conflicts_with_all = ["allow_net", "no_sandbox"], help_heading = "Permissions")]
+    no_net: bool,
+    /// Allow one thing: 'WebFetch(domain:HOST)' lets agents fetch from that host, even at a private address
+    #[arg(long, value_name = "RULE", help_heading = "Permissions")]
+    allow: Vec<Rule>,
     /// Let agents write in this folder as well as the workspace
     #[arg(long, value_name = "DIR", value_parser = folder, help_heading = "Permissions")]
     allow_write: Vec<PathBuf>,
@@ -37,22 +58,33 @@ pub struct SettingsFlags {
     /// Run commands unconfined. Only for a container that is itself disposable
     #[arg(long, help_heading = "Permissions")]
     no_sandbox: bool,
+    /// Leave out the project's fanfold.toml
+    #[arg(long, help_heading = "Permissions")]
+    no_project_config: bool,
 }
 
 impl SettingsFlags {
-    /// Overrides the defaults, or what the run remembers. Permissions add up.
+    /// Overrides the defaults, or what the run remembers. Permissions add up, unless their opposite is given.
     pub fn apply(&self, settings: Settings) -> Settings {
-        let Policy { allow_net, allow_write, pass_env, sandbox } = settings.policy;
+        let Policy { allow_web, allow_net, no_web, no_net, rules, allow_write, pass_env, sandbox } = settings.policy;
         let unconfined = self.no_sandbox || sandbox == Sandbox::Off;
         Settings {
             model: self.model.clone().or(settings.model),
-            concurrency: self.concurrency.map_or(settings.concurrency, |agents| agents as usize),
+            concurrency: self.concurrency.map(|agents| agents as usize).or(settings.concurrency),
+            force_model: self.force_model.clone().or(settings.force_model),
+            provider: self.provider.clone().or(settings.provider),
+            effort: self.effort.or(settings.effort),
+            no_project_config: self.no_project_config || settings.no_project_config,
             max_cost: self.max_cost.unwrap_or(settings.max_cost),
             max_agents: self.max_agents.or(settings.max_agents),
             budget: self.budget.or(settings.budget),
             tolerate: self.tolerate.unwrap_or(settings.tolerate),
             policy: Policy {
-                allow_net: allow_net || self.allow_net,
+                allow_web: (allow_web || self.allow_web) && !self.no_web,
+                allow_net: (allow_net || self.allow_net) && !self.no_net,
+                no_web: (no_web || self.no_web) && !self.allow_web,
+                no_net: (no_net || self.no_net) && !self.allow_net,
+                rules: union(rules, &self.allow),
                 allow_write: union(allow_write, &self.allow_write),
                 pass_env: union(pass_env, &self.pass_env),
                 sandbox: if unconfined { Sandbox::Off } else { fanfold_tools::available_sandbox() },
@@ -95,6 +127,10 @@ fn count(text: &str) -> Result<u64, &'static str> {
     let scaled = |suffix: [char; 2], scale: f64| Some(amount(text.strip_suffix(suffix)?)? * scale);
     let count = scaled(['k', 'K'], 1e3).or_else(|| scaled(['m', 'M'], 1e6)).map(|count| count.round() as u64);
     count.or_else(|| text.parse().ok()).ok_or("give a whole number, such as 2000, 500k or 1.5m")
+}
+
+fn effort(text: &str) -> Result<Effort, &'static str> {
+    serde_json::from_value(text.into()).map_err(|_| "give low, medium, high, xhigh or max")
 }
 
 fn tolerance(text: &str) -> Result<Tolerance, &'static str> {

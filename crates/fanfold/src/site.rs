@@ -6,24 +6,62 @@ use std::{
     sync::Arc,
 };
 
-use fanfold_core::{AgentDefinition, ScriptError, WorkspaceState};
+use fanfold_core::{AgentDefinition, Config, Policy, ScriptError, Settings, WorkspaceState};
 use fanfold_engine::Surroundings;
+use fanfold_models::{Router, RouterSetup};
 use fanfold_project::Project;
 use fanfold_script::{Script, WorkflowRef};
 
-use crate::{SCRIPT_COMMAND, machine::Machine};
+use crate::{SCRIPT_COMMAND, config::Layers, error::Result, machine::Machine, runs::RunFolder, ui::Ui};
 
 pub struct Site {
     pub machine: Machine,
     pub workspace: PathBuf,
     pub project: Project,
+    pub layers: Layers,
+    pub config: Config,
+}
+
+pub fn project_at(workspace: &Path, machine: &Machine) -> Project {
+    let root = fanfold_workspace::repository_root(workspace).unwrap_or_else(|| workspace.to_owned());
+    Project::new(workspace.to_owned(), root, machine.home.clone())
 }
 
 impl Site {
-    pub fn new(machine: &Machine, workspace: &Path) -> Arc<Self> {
-        let root = fanfold_workspace::repository_root(workspace).unwrap_or_else(|| workspace.to_owned());
-        let project = Project::new(workspace.to_owned(), root, machine.home.clone());
-        Arc::new(Self { machine: machine.clone(), workspace: workspace.to_owned(), project })
+    /// Settles the project's config first, which may take a question.
+    pub fn open(machine: &Machine, workspace: &Path, settings: &Settings, ui: &Ui) -> Result<Arc<Self>> {
+        let project = project_at(workspace, machine);
+        let layers = Layers::load(machine, (!settings.no_project_config).then_some(&project))?;
+        if !settings.dry_run {
+            layers.settle_trust(machine, ui)?;
+        }
+        Ok(Arc::new(Self::new(machine, workspace, project, layers)))
+    }
+
+    pub fn new(machine: &Machine, workspace: &Path, project: Project, layers: Layers) -> Self {
+        Self { machine: machine.clone(), workspace: workspace.to_owned(), project, config: layers.merged(), layers }
+    }
+
+    pub fn router(&self, settings: &Settings) -> Router {
+        Router::new(RouterSetup {
+            env: &|name| std::env::var(name).ok(),
+            default_model: settings.model.clone(),
+            provider: settings.provider.clone(),
+            cache_dir: self.machine.cache.clone(),
+        })
+    }
+
+    pub fn tools(&self, policy: &Policy, run: &RunFolder) -> fanfold_tools::Setup {
+        let Machine { home, state, config, program, .. } = &self.machine;
+        fanfold_tools::Setup {
+            workspace: self.workspace.clone(),
+            policy: Arc::new(policy.clone()),
+            scratch: run.scratch_path(),
+            home: home.clone(),
+            hidden: [state, &run.path].into_iter().chain(config).cloned().collect(),
+            env: std::env::vars_os().collect(),
+            helper: program.clone(),
+        }
     }
 }
 

@@ -40,7 +40,7 @@ impl Engine {
 
     pub(super) fn admit(&mut self) {
         // With no limit, a dry run's outcomes arrive in the order asked.
-        let slots = if self.settings.dry_run { usize::MAX } else { self.settings.concurrency };
+        let slots = if self.settings.dry_run { usize::MAX } else { self.settings.slots() };
         while matches!(self.stage, Stage::Running) && self.slots_taken < slots {
             let Some(id) = self.next_admissible() else { return };
             self.dequeue(id);

@@ -26,7 +26,7 @@ fn failing_once(word: &'static str) -> impl Fn(&str, &mut Rng) -> bool {
 fn later_stages_are_admitted_first() {
     in_many_orders(|rng| {
         let mut one_at_a_time = Conditions::calm();
-        one_at_a_time.launch.settings.concurrency = 1;
+        one_at_a_time.launch.settings.concurrency = Some(1);
         let body = "return pipeline(['a', 'b'], item => agent(`find ${item}`), (_, item) => agent(`fix ${item}`))";
         assert_eq!(started(&run(&script(body), &[], &one_at_a_time, rng)), ["find a", "fix a", "find b", "fix b"]);
     });

@@ -27,7 +27,7 @@ pub struct Conditions<'a> {
 
 impl Conditions<'_> {
     pub fn calm() -> Self {
-        let settings = Settings { concurrency: 3, ..Settings::default() };
+        let settings = Settings { concurrency: Some(3), ..Settings::default() };
         Self { launch: Launch { settings, ..Launch::default() }, fails: &|_, _| false, command: None }
     }
 }
@@ -113,7 +113,7 @@ impl World<'_> {
             let settings = &self.conditions.launch.settings;
             let ledger = &self.engine.past().state.ledger;
             assert!(ledger.reserved == Cost::ZERO || ledger.spent() + ledger.reserved <= settings.max_cost);
-            assert!(self.agents.len() <= settings.concurrency || settings.dry_run);
+            assert!(self.agents.len() <= settings.slots() || settings.dry_run);
             self.make_move();
         }
         panic!("the run does not end");

@@ -1,5 +1,7 @@
 //! Refuses what is not a workflow, or not valid JavaScript, before anything is spent.
 
+use std::collections::BTreeMap;
+
 use fanfold_core::ScriptError;
 use oxc_allocator::Allocator;
 use oxc_ast::ast::{
@@ -11,7 +13,7 @@ use oxc_parser::{ParseOptions, Parser, ParserReturn};
 use oxc_semantic::SemanticBuilder;
 use oxc_span::{GetSpan, LabeledSpan, SourceType};
 
-use super::{Fault, Loops, Meta, Role, nesting, wrap};
+use super::{Fault, Loops, Meta, Role, models, nesting, wrap};
 
 /// Chains such as `a + b + c` are parsed in a loop but walked by recursion, one level a link.
 const MAX_DEPTH: usize = 4000;
@@ -19,8 +21,15 @@ const MAX_DEPTH: usize = 4000;
 const META_HINT: &str = "begin the script with: export const meta = { name: '…', description: '…' }";
 const IMPORT_HINT: &str = "a script stands alone: have an agent do the work, or call another script with workflow()";
 
-/// Gives the script's `meta`, the offset of the `export` before it, and its loops.
-pub fn check(source: &str) -> Result<(Meta, usize, Loops), Fault> {
+/// What is learnt of a script on the way.
+pub struct Checked {
+    pub meta: Meta,
+    pub export_at: usize,
+    pub loops: Loops,
+    pub models: BTreeMap<String, usize>,
+}
+
+pub fn check(source: &str) -> Result<Checked, Fault> {
     let allocator = Allocator::default();
     let module = parse(&allocator, source, SourceType::mjs());
     if let Some(error) = module.diagnostics.errors().next() {
@@ -47,7 +56,12 @@ pub fn check(source: &str) -> Result<(Meta, usize, Loops), Fault> {
         Some(error) => {
             Err(syntax_error(&error.message, error.help.as_deref(), &error.labels, Role::Root.prologue().len()))
         }
-        None => Ok((meta, export_at, Loops::of(&module.program))),
+        None => Ok(Checked {
+            meta,
+            export_at,
+            loops: Loops::of(&module.program),
+            models: models::named_in(&module.program),
+        }),
     }
 }
 

@@ -101,7 +101,7 @@ pub async fn worker(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     if past.state.ending.is_some() {
         return Ok(ExitCode::SUCCESS);
     }
-    let order = Order::recall(Site::new(machine, &launch.workspace), launch, &journal)?;
-    let router = order.router(&past.state)?;
+    let order = Order::recall(Site::open(machine, &launch.workspace, &launch.settings, ui)?, launch, &journal)?;
+    let router = order.router()?;
     order.carry_out(&run, lock, (journal, past, router), OutputFlags::default(), ui).await
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     error::Result,
     machine::Machine,
-    site::Site,
+    site::project_at,
     ui::{Table, Ui, clean_line},
 };
 
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn list(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
-    let workflows = Site::new(machine, &machine.cwd).project.workflows();
+    let workflows = project_at(&machine.cwd, machine).workflows();
     if args.json {
         ui.print_json(&workflows.iter().map(as_json).collect::<Vec<_>>())?;
     } else if workflows.is_empty() {

@@ -1,5 +1,6 @@
 //! One module a command.
 
+mod completions;
 mod detach;
 mod gc;
 mod list;
@@ -8,6 +9,7 @@ mod run;
 mod runs;
 mod show;
 mod steer;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -43,6 +45,10 @@ enum Command {
     Retry(steer::Target),
     /// Delete old runs
     Gc(gc::Args),
+    /// Let this project's fanfold.toml set up providers
+    Trust(trust::Args),
+    /// Print a script that completes fanfold's commands in a shell
+    Completions(completions::Args),
     #[command(name = detach::WATCHDOG, hide = true)]
     Watchdog(detach::Args),
     #[command(name = detach::WORKER, hide = true)]
@@ -62,6 +68,8 @@ impl Cli {
             Command::Stop(target) => steer::stop(target, machine, ui).await,
             Command::Retry(target) => steer::retry(target, machine, ui).await,
             Command::Gc(args) => gc::gc(&args, machine, ui),
+            Command::Trust(args) => trust::trust(&args, machine, ui),
+            Command::Completions(args) => completions::completions(&args, ui),
             Command::Watchdog(args) => detach::watchdog(&args, machine, ui),
             Command::Worker(args) => detach::worker(args, machine, ui).await,
         }

@@ -60,7 +60,13 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     } else if *workspace != machine.cwd {
         ui.note(&format!("the run goes on in {}", workspace.display()));
     }
-    let mut order = Order::recall(Site::new(machine, workspace), launch, &journal)?;
+    let mut settings = launch.settings.clone();
+    if args.reset_permissions {
+        (settings.policy, settings.no_project_config) = (Policy::default(), false);
+    }
+    let settings = args.settings.apply(settings);
+    let site = Site::open(machine, workspace, &settings, ui)?;
+    let mut order = Order { settings, ..Order::recall(site, launch, &journal)? };
     if let Some(path) = &order.script_path {
         // A script inside the workspace has moved with it.
         let path = path.strip_prefix(&launch.workspace).map_or_else(|_| path.clone(), |inside| workspace.join(inside));
@@ -71,15 +77,11 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
         }
         order.script_path = Some(path);
     }
-    if args.reset_permissions {
-        order.settings.policy = Policy::default();
-    }
     order.args = args.input.resolve(order.args, &order.script)?;
-    order.settings = args.settings.apply(order.settings);
     order.redo = args.redo.iter().map(|name| find_call(&past.state, name)).collect::<Result<_>>()?;
     order.keep_stale = args.keep_stale;
 
-    let router = order.router(&past.state)?;
+    let router = order.router()?;
     match lock {
         Some(lock) if args.output.detach => {
             detach::detach(&order, &run, lock, (journal, past, router), args.output, ui)

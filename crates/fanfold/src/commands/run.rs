@@ -42,12 +42,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
-    let site = Site::new(machine, &machine.cwd);
+    let settings = args.settings.apply(Settings { dry_run: args.dry_run, ..Settings::default() });
+    let site = Site::open(machine, &machine.cwd, &settings, ui)?;
     let (script_path, script) = load(&args.workflow, &site)?;
     let text = (!args.text.is_empty()).then(|| Value::from(args.text.join(" ")));
     let order = Order {
         args: args.input.resolve(text, &script)?,
-        settings: args.settings.apply(Settings { dry_run: args.dry_run, ..Settings::default() }),
+        settings,
         site,
         script,
         script_path,
@@ -55,7 +56,7 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         keep_stale: false,
     };
     let past = Past::default();
-    let router = order.router(&past.state)?;
+    let router = order.router()?;
     let (run, lock, journal) = Runs::new(machine).create()?;
     if args.output.detach {
         return detach::detach(&order, &run, lock, (journal, past, router), args.output, ui);

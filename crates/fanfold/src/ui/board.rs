@@ -21,15 +21,16 @@ struct Tally {
 pub fn board(paint: Paint, state: &RunState, now: u64) -> Vec<String> {
     let mut lines = phases(paint, state);
     let mut running: Vec<_> = state.calls().filter(|call| matches!(call.status, CallStatus::Running(_))).collect();
+    // Without a gap, the agents would seem to belong to the last phase.
+    lines.push(String::new());
     lines.extend(preparation(paint, &running));
     // Those that have been quiet for longest are the ones that the user wonders about.
     running.sort_by_key(|call| call.active_at);
     let mut table = Table::new(paint, &[]);
     for call in running.iter().take(MOST_AGENTS) {
         let quiet = format::duration(now.saturating_sub(call.active_at));
-        let id = paint.dim(&format!("  {}", call.id()));
         table.row(vec![
-            id,
+            paint.dim(&call.id().to_string()),
             clean_line(call.title(), 28),
             paint.dim(&format!("{quiet:>6}")),
             format::call_status(paint, call),
@@ -37,7 +38,7 @@ pub fn board(paint: Paint, state: &RunState, now: u64) -> Vec<String> {
     }
     lines.extend(table.lines());
     if running.len() > MOST_AGENTS {
-        lines.push(paint.dim(&format!("  and {} more", running.len() - MOST_AGENTS)));
+        lines.push(paint.dim(&format!("and {} more", running.len() - MOST_AGENTS)));
     }
     let elapsed = format::duration(now.saturating_sub(state.launched_at));
     lines.push(format!("{elapsed} · {} · {}", format::usage(&state.ledger.usage), format::cost(&state.ledger)));
@@ -61,7 +62,8 @@ pub fn phases(paint: Paint, state: &RunState) -> Vec<String> {
         let name = clean_line(title.unwrap_or("Agents"), 24);
         table.row(tallies.get(title).map_or_else(|| vec![paint.dim(&name)], |tally| phase(paint, &name, tally)));
     }
-    table.lines()
+    let gap = (!titles.is_empty()).then(String::new);
+    gap.into_iter().chain(table.lines()).collect()
 }
 
 fn phase(paint: Paint, name: &str, Tally { agents, running, usage, cost }: &Tally) -> Vec<String> {

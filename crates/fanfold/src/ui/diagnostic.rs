@@ -10,7 +10,9 @@ pub fn note(paint: Paint, text: &str) -> String {
 }
 
 pub fn error(paint: Paint, error: &ScriptError) -> String {
-    let mut lines = vec![format!("{} {}", paint.bad("error:"), hanging(&error.message, 7))];
+    // A plain JavaScript error's name would only repeat the heading.
+    let message = error.message.strip_prefix("Error: ").unwrap_or(&error.message);
+    let mut lines = vec![format!("{} {}", paint.bad("error:"), hanging(message, 7))];
     lines.extend(error.location.iter().flat_map(|location| frame(paint, location)));
     lines.extend(error.hint.iter().map(|hint| format!("{} {}", paint.active("hint:"), hanging(hint, 6))));
     lines.join("\n")

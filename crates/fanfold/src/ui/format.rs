@@ -1,6 +1,6 @@
 //! Numbers and states in a few characters.
 
-use fanfold_core::{Activity, AgentCounts, CallState, CallStatus, Ledger, Usage};
+use fanfold_core::{Activity, AgentCounts, CallState, CallStatus, Cost, Ledger, Usage};
 
 use super::{Paint, clean_line};
 
@@ -53,7 +53,12 @@ pub fn usage(usage: &Usage) -> String {
 }
 
 pub fn cost(ledger: &Ledger) -> String {
-    format!("{}{}", if ledger.estimated { "about " } else { "" }, ledger.billed)
+    let notional = match ledger.notional {
+        Cost::ZERO => String::new(),
+        all if all == ledger.billed => " (notional)".into(),
+        part => format!(" ({part} notional)"),
+    };
+    format!("{}{}{notional}", if ledger.estimated { "about " } else { "" }, ledger.billed)
 }
 
 pub fn agents(counts: AgentCounts) -> String {

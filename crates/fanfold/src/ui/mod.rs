@@ -60,6 +60,19 @@ impl Ui {
         drop(write_line(io::stderr().lock(), text));
     }
 
+    /// Whether someone is there to see a question and answer it.
+    pub fn can_ask(&self) -> bool {
+        let in_foreground = rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
+        in_foreground && io::stderr().is_terminal()
+    }
+
+    /// Anything but a yes is a no.
+    pub fn confirm(&self, question: &str) -> bool {
+        drop(write!(io::stderr(), "{} [y/N] ", self.err.bold(question)));
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    }
+
     pub fn note(&self, text: &str) {
         self.say(&diagnostic::note(self.err, text));
     }

@@ -1,13 +1,13 @@
 //! How a run ended: every failure and denial by name, and the command that goes on from there.
 
-use std::{collections::HashMap, hash::Hash};
-
-use fanfold_core::{CallId, Cost, Ending, Pause, Permission, Report, RunState, Status};
+use fanfold_core::{CallId, Cost, Ending, Pause, Permission, Report, RunState, Share, Status, grouped};
 
 use super::{Paint, Table, clean, clean_line, diagnostic, format, text::hanging};
 
 /// A rejected answer can be as long as a model can make it, and `show` has all of it.
 const MESSAGE_CHARACTERS: usize = 400;
+/// Of models, and of phases. `--json` has them all.
+const MOST_SHARES: usize = 12;
 
 pub fn summary(paint: Paint, id: &str, state: &RunState) -> String {
     let report = state.report(id);
@@ -15,6 +15,7 @@ pub fn summary(paint: Paint, id: &str, state: &RunState) -> String {
     if report.dry_run && report.agents.total > 0 {
         lines.extend([shape(paint, state), String::new()]);
     }
+    lines.extend(shares(paint, &report));
     lines.extend(failures(paint, state, &report));
     lines.extend(denials(paint, state, &report));
     let notices = report.notices.iter().filter_map(|notice| Some((&notice.text, notice.call?)));
@@ -49,6 +50,20 @@ fn totals(paint: Paint, state: &RunState, report: &Report) -> String {
     parts.join(" · ")
 }
 
+/// Where the money went, if it went to more than one place.
+fn shares(paint: Paint, report: &Report) -> Option<String> {
+    let mut table = Table::new(paint, &[]);
+    for (kind, shares) in [("model", &report.by_model), ("phase", &report.by_phase)] {
+        let mut dearest: Vec<_> = shares.iter().filter(|_| shares.len() > 1).collect();
+        dearest.sort_by_key(|share| std::cmp::Reverse(share.cost_usd));
+        for Share { name, tokens, cost_usd } in dearest.into_iter().take(MOST_SHARES) {
+            let name = clean_line(name.as_deref().unwrap_or("-"), 48);
+            table.row(vec![paint.dim(kind), name, cost_usd.to_string(), paint.dim(&format::usage(tokens))]);
+        }
+    }
+    Some(table.render() + "\n").filter(|text| text.len() > 1)
+}
+
 /// The agents per phase and model.
 fn shape(paint: Paint, state: &RunState) -> String {
     let mut table = Table::new(paint, &["phase", "model", "agents"]);
@@ -76,9 +91,9 @@ fn denials(paint: Paint, state: &RunState, report: &Report) -> Vec<String> {
     let denials = report.denials.iter().map(|it| ((&it.denial.tool, &it.denial.reason, &it.denial.needs), it.call));
     let describe = |((tool, reason, needs), mut calls): ((_, _, &Option<Permission>), Vec<_>)| {
         calls.dedup();
-        let remedy = match needs.as_ref().map(|permission| (permission, flag(permission))) {
-            Some((_, Some(flag))) => format!("\n  allow it with {}", clean(&flag)),
-            Some((_, None)) => format!("\n  {}", fanfold_tools::sandbox_advice()),
+        let remedy = match needs.as_ref().map(Permission::flag) {
+            Some(Some(flag)) => format!("\n  allow it with {}", clean(&flag)),
+            Some(None) => format!("\n  {}", fanfold_tools::sandbox_advice()),
             None => String::new(),
         };
         entry(&paint.warn("denied"), &format!("{tool}: {reason}"), &named(state, &calls)) + &remedy
@@ -95,20 +110,6 @@ fn named(state: &RunState, calls: &[CallId]) -> String {
     calls.map(|call| format!("{} {}", call.id(), format::title(call))).collect::<Vec<_>>().join(", ")
 }
 
-fn flag(permission: &Permission) -> Option<String> {
-    match permission {
-        Permission::Net => Some("--allow-net".into()),
-        Permission::Write(folder) => Some(format!("--allow-write {}", shell_word(&folder.to_string_lossy()))),
-        Permission::WritingShell => None,
-    }
-}
-
-/// A model chose this path, and the user may paste it into a shell.
-fn shell_word(text: &str) -> String {
-    let plain = text.chars().all(|character| character.is_alphanumeric() || "/._-+@".contains(character));
-    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
 fn next_command(id: &str, state: &RunState, report: &Report) -> Option<String> {
     let flags = match &state.ending {
         Some(Ending::Paused(Pause::MaxCost { ceiling })) => {
@@ -119,20 +120,8 @@ fn next_command(id: &str, state: &RunState, report: &Report) -> Option<String> {
         Some(Ending::Paused(Pause::MaxAgents { ceiling })) => {
             format!(" --max-agents {}", ceiling.saturating_mul(2).max(report.agents.total as u64))
         }
+        Some(Ending::Paused(Pause::Needs(unsettled))) => format!(" {}", unsettled.flags()),
         _ => String::new(),
     };
     (!matches!(report.status, Status::Completed | Status::Running)).then(|| format!("fanfold resume {id}{flags}"))
-}
-
-/// Gathers the values of equal keys, in the order that the keys first appear.
-pub fn grouped<K: Copy + Hash + Eq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let (mut groups, mut places) = (Vec::<(K, Vec<V>)>::new(), HashMap::new());
-    for (key, value) in pairs {
-        let place = *places.entry(key).or_insert_with(|| {
-            groups.push((key, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(value);
-    }
-    groups
 }

@@ -1,0 +1,140 @@
+//! The models that a script plainly names, so that a misspelt one can be refused before the calls ahead of it are paid for.
+
+use std::collections::{BTreeMap, HashMap};
+
+use oxc_ast::ast::{
+    BindingIdentifier, CallExpression, Expression, ObjectExpression, ObjectPropertyKind, Program, VariableDeclaration,
+    VariableDeclarationKind,
+};
+use oxc_ast_visit::{Visit, walk};
+
+/// Constants can refer to each other in a ring, or fan out beyond counting.
+const MOST_STEPS_A_CALL: usize = 200;
+
+/// Each name that reaches the `model` or `fallback` of an `agent()` through literals and constants alone, with an
+/// offset at which it is written.
+pub fn named_in(program: &Program<'_>) -> BTreeMap<String, usize> {
+    let mut scan = Scan::default();
+    scan.visit_program(program);
+    let mut names = BTreeMap::new();
+    // The script has its own `agent`, whose options may mean anything.
+    if scan.declared.contains_key("agent") {
+        return names;
+    }
+    for options in &scan.options {
+        let mut reader = Reader { scan: &scan, steps: 0 };
+        for value in ["model", "fallback"].into_iter().flat_map(|key| reader.field(options, key)).collect::<Vec<_>>() {
+            for value in reader.values(value) {
+                if let Expression::StringLiteral(name) = value {
+                    names.entry(name.value.to_string()).or_insert(name.span.start as usize);
+                }
+            }
+        }
+    }
+    names
+}
+
+#[derive(Default)]
+struct Scan<'a> {
+    /// How often each name is declared. Scopes are not followed, so only a name declared once is known.
+    declared: HashMap<&'a str, usize>,
+    constants: HashMap<&'a str, &'a Expression<'a>>,
+    options: Vec<&'a Expression<'a>>,
+}
+
+impl<'a> Visit<'a> for Scan<'a> {
+    fn visit_binding_identifier(&mut self, identifier: &BindingIdentifier<'a>) {
+        *self.declared.entry(identifier.name.as_str()).or_default() += 1;
+    }
+
+    fn visit_variable_declaration(&mut self, declaration: &VariableDeclaration<'a>) {
+        for variable in
+            self.alloc(declaration).declarations.iter().filter(|_| declaration.kind == VariableDeclarationKind::Const)
+        {
+            self.constants
+                .extend(variable.id.get_identifier_name().map(|name| name.as_str()).zip(variable.init.as_ref()));
+        }
+        walk::walk_variable_declaration(self, declaration);
+    }
+
+    fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
+        if call.callee.is_specific_id("agent") || call.callee.is_specific_member_access("fanfold", "attempt") {
+            self.options.extend(self.alloc(call).arguments.get(1).and_then(|options| options.as_expression()));
+        }
+        walk::walk_call_expression(self, call);
+    }
+}
+
+struct Reader<'s, 'a> {
+    scan: &'s Scan<'a>,
+    steps: usize,
+}
+
+impl<'a> Reader<'_, 'a> {
+    /// What an expression can come to, with an array standing for its items.
+    fn values(&mut self, expression: &'a Expression<'a>) -> Vec<&'a Expression<'a>> {
+        self.steps += 1;
+        let sources = match expression.without_parentheses() {
+            _ if self.steps > MOST_STEPS_A_CALL => Vec::new(),
+            Expression::Identifier(name) if self.scan.declared.get(name.name.as_str()) == Some(&1) => {
+                Vec::from_iter(self.scan.constants.get(name.name.as_str()).copied())
+            }
+            Expression::ConditionalExpression(choice) => vec![&choice.consequent, &choice.alternate],
+            Expression::LogicalExpression(choice) => vec![&choice.right],
+            Expression::ArrayExpression(array) => {
+                array.elements.iter().filter_map(|item| item.as_expression()).collect()
+            }
+            Expression::StaticMemberExpression(member) => self.field(&member.object, member.property.name.as_str()),
+            other => return vec![other],
+        };
+        sources.into_iter().flat_map(|source| self.values(source)).collect()
+    }
+
+    fn field(&mut self, object: &'a Expression<'a>, key: &str) -> Vec<&'a Expression<'a>> {
+        let literal =
+            |value| if let &Expression::ObjectExpression(ref literal) = value { Some(&**literal) } else { None };
+        self.values(object).into_iter().filter_map(literal).flat_map(|literal| self.own_field(literal, key)).collect()
+    }
+
+    /// The last property with that key wins, as in JavaScript.
+    fn own_field(&mut self, object: &'a ObjectExpression<'a>, key: &str) -> Vec<&'a Expression<'a>> {
+        let mut values = object.properties.iter().rev().map(|property| match property {
+            ObjectPropertyKind::ObjectProperty(field) if field.key.is_specific_static_name(key) => vec![&field.value],
+            ObjectPropertyKind::ObjectProperty(_) => Vec::new(),
+            ObjectPropertyKind::SpreadProperty(spread) => self.field(&spread.argument, key),
+        });
+        values.find(|found| !found.is_empty()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Script;
+
+    fn named(body: &str) -> Vec<String> {
+        let source = format!(
+            "export const meta = {{ name: 'n', description: 'd', phases: [{{ title: 't', model: 'label' }}] }}\n{body}"
+        );
+        Script::parse("test.js", &source).unwrap().models().map(|(name, _)| name.to_owned()).collect()
+    }
+
+    #[test]
+    fn follows_constants_spreads_and_choices() {
+        let body = "const M = { big: 'a' }, shared = { model: args?.model ?? 'b' }, last = 'e'
+            agent('p', { model: M.big }); agent('p', { ...shared, label: 'x' }); agent('p', { ...{ model: 'no' }, model: last })
+            fanfold.attempt('p', { model: args ? 'c' : undefined, fallback: ['d'] })";
+        assert_eq!(named(body), ["a", "b", "c", "d", "e"]);
+    }
+
+    #[test]
+    fn names_nothing_that_it_cannot_be_sure_of() {
+        for body in [
+            "const car = { model: 'Focus' }; agent(car.model, { label: car.model })",
+            "const model = 'data'; const ask = model => agent('p', { model })",
+            "const agent = () => {}; agent('p', { model: 'mine' })",
+            "const a = { ...b }, b = { ...a }; agent('p', a)",
+        ] {
+            assert_eq!(named(body), [""; 0], "{body}");
+        }
+    }
+}
