@@ -5,44 +5,49 @@ mod errors;
 mod read;
 mod stream;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use hyper::{HeaderMap, http::request::Parts};
+use serde_json::{Value, json};
 
-use fanfold_core::Digest;
-use hyper::HeaderMap;
-use serde_json::Value;
+use crate::{
+    ApiError, Request, Response,
+    billing::{Charge, Prompt},
+    wire::{Events, Wire, bearer, event, list, text},
+};
 
-pub(crate) use errors::{error, error_event};
-pub(crate) use read::read;
-pub(crate) use stream::{events, keep_alive, stream_head};
+pub(crate) struct Messages;
 
-pub(crate) const MAX_BODY_BYTES: usize = 32_000_000;
+impl Wire for Messages {
+    fn route(&self) -> &'static str {
+        "/v1/messages"
+    }
 
-pub(crate) fn key(headers: &HeaderMap) -> Option<&str> {
-    let header = |name| headers.get(name)?.to_str().ok();
-    header("x-api-key").or_else(|| header("authorization")?.strip_prefix("Bearer "))
-}
+    fn max_body_bytes(&self) -> usize {
+        32_000_000
+    }
 
-/// Binds thinking to its text and its model. It holds no state, so a run can resume against another server.
-fn signature(model: &str, thinking: &str) -> String {
-    Digest::of(format!("{model}\n{thinking}")).to_string()
-}
+    fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        headers.get("x-api-key").and_then(|key| key.to_str().ok()).or_else(|| bearer(headers))
+    }
 
-/// Unique among all the servers of a process, since a conversation may move between them.
-fn fresh_id(prefix: &str) -> String {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    format!("{prefix}_{:024}", NEXT.fetch_add(1, Ordering::Relaxed))
-}
+    fn read(&self, head: &Parts, body: Value) -> Result<(Request, Prompt), String> {
+        read::read(head, body)
+    }
 
-fn event(data: &Value) -> String {
-    format!("event: {}\ndata: {data}\n\n", text(&data["type"]))
-}
+    fn error(&self, error: &ApiError, model: &str) -> hyper::Response<String> {
+        errors::error(error, model)
+    }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+    fn request_id_header(&self) -> &'static str {
+        "request-id"
+    }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+    fn events(&self, response: &Response, request: &Request, charge: &Charge) -> Events {
+        stream::events(response, &request.model, charge)
+    }
+
+    fn keep_alive(&self) -> String {
+        event(&json!({ "type": "ping" }))
+    }
 }
 
 /// The runs of messages with one role, which the API takes as one turn, each with the index of its first message.

@@ -8,18 +8,23 @@ use std::{
 use fanfold_core::{Cost, Usage};
 
 const BYTES_PER_TOKEN: u64 = 4;
-/// A shorter prefix is not cached, and no error says so.
-const MIN_CACHED_TOKENS: u64 = 512;
+/// About what the largest image costs. The real count follows its pixels, and not its bytes.
+pub(crate) const IMAGE_TOKENS: u64 = 1600;
 /// How many positions are searched for an earlier write, counting the breakpoint's own.
 const LOOK_BACK: usize = 20;
 
 /// Billionths of a dollar for each token of input, output and cache read, dearest first.
-const PRICES: [(&str, [u64; 3]); 4] = [
+const PRICES: [(&str, [u64; 3]); 7] = [
     ("fable", [8_000, 40_000, 200]),
+    ("gpt-5.6-sol", [5_000, 30_000, 500]),
     ("opus", [4_000, 20_000, 200]),
+    ("gpt-5.6-terra", [2_000, 12_000, 200]),
     ("sonnet", [2_000, 10_000, 100]),
+    ("gpt-5.6-luna", [200, 1_200, 20]),
     ("haiku", [100, 500, 10]),
 ];
+/// This model bills a whole request at the other prices once its prompt has more tokens than this.
+const LONG_PROMPT: (&str, u64, [u64; 3]) = ("claude-haiku-5-5", 100_000, [500, 2_500, 50]);
 
 pub(crate) fn tokens(text: &str) -> u64 {
     (text.len() as u64).div_ceil(BYTES_PER_TOKEN)
@@ -33,17 +38,28 @@ pub(crate) struct Charge {
     pub hour_write_tokens: u64,
 }
 
+pub(crate) struct Bill {
+    pub usage: Usage,
+    pub cost: Cost,
+}
+
 impl Charge {
-    pub fn cost(&self, model: &str) -> Cost {
-        let (_, [input, output, cache_read]) =
-            PRICES.into_iter().find(|(family, _)| model.contains(family)).unwrap_or(PRICES[0]);
-        Cost::from_nanos(
-            self.usage.input_tokens * input
-                + self.usage.output_tokens * output
-                + self.usage.cache_read_tokens * cache_read
-                + (self.usage.cache_write_tokens - self.hour_write_tokens) * input * 5 / 4
-                + self.hour_write_tokens * input * 2,
-        )
+    /// For the prompt, and for the output.
+    pub fn bills(&self, model: &str) -> [Bill; 2] {
+        let Self { usage, hour_write_tokens } = *self;
+        let [input, output, cache_read] = match LONG_PROMPT {
+            (id, tokens, prices) if model.contains(id) && usage.prompt_tokens() > tokens => prices,
+            _ => PRICES.into_iter().find(|(family, _)| model.contains(family)).unwrap_or(PRICES[0]).1,
+        };
+        let for_prompt = usage.input_tokens * input
+            + usage.cache_read_tokens * cache_read
+            + (usage.cache_write_tokens - hour_write_tokens) * input * 5 / 4
+            + hour_write_tokens * input * 2;
+        [
+            (Usage { output_tokens: 0, ..usage }, for_prompt),
+            (Usage { output_tokens: usage.output_tokens, ..Usage::default() }, usage.output_tokens * output),
+        ]
+        .map(|(usage, nanos)| Bill { usage, cost: Cost::from_nanos(nanos) })
     }
 }
 
@@ -54,8 +70,9 @@ pub(crate) enum Lifetime {
 }
 
 /// A prompt as the cache sees it: the prefix that ends at each block.
-#[derive(Default)]
 pub(crate) struct Prompt {
+    /// A shorter prefix is not cached, and no error says so.
+    min_cached_tokens: u64,
     hasher: DefaultHasher,
     prefixes: Vec<Prefix>,
 }
@@ -67,6 +84,10 @@ struct Prefix {
 }
 
 impl Prompt {
+    pub fn new(min_cached_tokens: u64) -> Self {
+        Self { min_cached_tokens, hasher: DefaultHasher::new(), prefixes: Vec::new() }
+    }
+
     /// Adds something that takes no tokens, but that every later prefix depends on.
     pub fn depend_on(&mut self, setting: impl Hash) {
         setting.hash(&mut self.hasher);
@@ -92,7 +113,7 @@ impl Prompt {
     }
 
     fn cacheable(&self) -> impl Iterator<Item = (usize, &Prefix)> {
-        let long_enough = |prefix: &Prefix| prefix.breakpoint.is_some() && prefix.tokens >= MIN_CACHED_TOKENS;
+        let long_enough = |prefix: &Prefix| prefix.breakpoint.is_some() && prefix.tokens >= self.min_cached_tokens;
         self.prefixes.iter().enumerate().filter(move |(_, prefix)| long_enough(prefix))
     }
 }

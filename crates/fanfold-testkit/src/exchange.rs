@@ -10,23 +10,26 @@ use std::{
 };
 
 use bytes::Bytes;
-use fanfold_core::Usage;
 use futures_util::stream;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{
+    Method, StatusCode,
     body::{Frame, Incoming},
     http::request::Parts,
     server::conn::http1,
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
+use serde_json::Value;
 use tokio::{net::TcpListener, time::sleep};
 
 use crate::{
-    ApiError, Gate, Request, Response, anthropic,
-    billing::{Charge, Prompt, tokens},
+    ApiError, Gate, Request, Response,
+    billing::{Bill, Charge, Prompt, tokens},
     response::{Close, Opening, Part},
+    rules::ensure,
     server::{KEY, Shared},
+    wire::{self, Events, Wire, fresh_id},
 };
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
@@ -50,14 +53,22 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::Result<hyper::Response<Body>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-    let (request, prompt) = match admit(&shared, head, body) {
+    if head.method != Method::POST {
+        // Coding programs probe for things that they can do without, and take 426 as the cue to give up on WebSockets.
+        let wants_socket = head.headers.contains_key("upgrade");
+        let status = if wants_socket { StatusCode::UPGRADE_REQUIRED } else { StatusCode::NOT_FOUND };
+        return Ok(hyper::Response::builder().status(status).body(whole(String::new())).expect("a valid status"));
+    }
+    let wire = wire::for_path(head.uri.path());
+    let (request, prompt) = match admit(&shared, wire, head, body) {
         Ok(admitted) => admitted,
-        Err(error) => return Ok(anthropic::error(&error, "").map(whole)),
+        Err(error) => return Ok(wire.error(&error, "").map(whole)),
     };
     let response = consult_script(&shared, &request);
-    let (model, max_tokens) = (request.model.clone(), request.max_tokens);
     // Quoted on arrival, so requests that arrive before the first reply begins all miss the cache.
     let quote = shared.state().cache.quote(&prompt);
+    let charge = charge(&response, quote, request.max_tokens);
+    let (model, events) = (request.model.clone(), wire.events(&response, &request, &charge));
     let mut flight = Flight::begin(shared, request);
 
     if !response.delay.is_zero() {
@@ -74,17 +85,22 @@ async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::R
         }
         Opening::Error(error) => {
             flight.finish();
-            anthropic::error(error, &model).map(whole)
+            wire.error(error, &model).map(whole)
         }
         Opening::Raw { status, body } => {
             flight.finish();
             hyper::Response::builder().status(*status).body(whole(body.clone())).expect("a valid status")
         }
         Opening::Stream => {
-            let charge = charge(&response, quote, max_tokens);
+            let [for_prompt, for_output] = charge.bills(&model);
             flight.shared.state().cache.write(&prompt);
-            flight.bill(Charge { usage: Usage { output_tokens: 0, ..charge.usage }, ..charge });
-            anthropic::stream_head().map(|()| deliver(steps(&response, &model, &charge), flight))
+            flight.bill(for_prompt);
+            hyper::Response::builder()
+                .header("content-type", "text/event-stream; charset=utf-8")
+                .header("cache-control", "no-cache")
+                .header(wire.request_id_header(), fresh_id("req"))
+                .body(deliver(wire, steps(&response, events, for_output), flight))
+                .expect("valid headers")
         }
     };
     for (name, value) in &response.headers {
@@ -94,15 +110,15 @@ async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::R
     Ok(http)
 }
 
-fn admit(shared: &Shared, head: Parts, body: Bytes) -> Result<(Request, Prompt), ApiError> {
-    if anthropic::key(&head.headers) != Some(KEY) || shared.state().key_revoked {
+fn admit(shared: &Shared, wire: &dyn Wire, head: Parts, body: Bytes) -> Result<(Request, Prompt), ApiError> {
+    if wire.key(&head.headers) != Some(KEY) || shared.state().key_revoked {
         shared.update(|state| state.tally.unauthorized += 1);
         return Err(ApiError::Unauthorized);
     }
-    if body.len() > anthropic::MAX_BODY_BYTES {
+    if body.len() > wire.max_body_bytes() {
         return Err(ApiError::TooLarge);
     }
-    let read = anthropic::read(head, body);
+    let read = read(wire, head, body);
     shared.update(|state| {
         let (mut request, prompt) = read.map_err(|message| {
             state.refusals.push(message.clone());
@@ -118,6 +134,17 @@ fn admit(shared: &Shared, head: Parts, body: Bytes) -> Result<(Request, Prompt),
         request.number = state.tally.requests + 1;
         Ok((request, prompt))
     })
+}
+
+fn read(wire: &dyn Wire, head: Parts, raw: Bytes) -> Result<(Request, Prompt), String> {
+    ensure(head.uri.path() == wire.route(), &format!("POST {}", head.uri), "the scripted server has no such route")?;
+    let body: Value =
+        serde_json::from_slice(&raw).map_err(|error| format!("The request body is not valid JSON: {error}"))?;
+    let streams = body["stream"] == true;
+    let (request, prompt) = wire.read(&head, body)?;
+    ensure(streams, "stream", "the scripted server only streams")?;
+    let (path, prompt_tokens) = (wire.route(), prompt.tokens());
+    Ok((Request { path, prompt_tokens, headers: head.headers, body: raw, ..request }, prompt))
 }
 
 fn consult_script(shared: &Shared, request: &Request) -> Response {
@@ -142,13 +169,11 @@ fn charge(response: &Response, quote: Charge, max_tokens: u64) -> Charge {
 /// A request that the script has seen. Dropping it unfinished means that the client left.
 struct Flight {
     shared: Arc<Shared>,
-    model: String,
     finished: bool,
 }
 
 impl Flight {
     fn begin(shared: Arc<Shared>, request: Request) -> Self {
-        let model = request.model.clone();
         shared.update(|state| {
             state.tally.requests += 1;
             state.tally.in_flight += 1;
@@ -157,13 +182,13 @@ impl Flight {
                 requests.push(request);
             }
         });
-        Self { shared, model, finished: false }
+        Self { shared, finished: false }
     }
 
-    fn bill(&self, charge: Charge) {
+    fn bill(&self, bill: Bill) {
         self.shared.update(|state| {
-            state.tally.usage += charge.usage;
-            state.tally.bill += charge.cost(&self.model);
+            state.tally.usage += bill.usage;
+            state.tally.bill += bill.cost;
         });
     }
 
@@ -190,27 +215,27 @@ enum Step {
     Send(String),
     Sleep(Duration),
     Pass(Gate),
-    BillOutput(u64),
+    Bill(Bill),
     Finish,
     Sever,
     Stall,
     KeepAlive(Duration),
 }
 
-fn steps(response: &Response, model: &str, charge: &Charge) -> VecDeque<Step> {
-    let events = anthropic::events(response, model, charge);
+fn steps(response: &Response, events: Events, for_output: Bill) -> VecDeque<Step> {
     let send = |event| {
         let gap = (!response.gap.is_zero()).then_some(Step::Sleep(response.gap));
         gap.into_iter().chain([Step::Send(event)])
     };
     let mut steps = VecDeque::from([Step::Send(events.start)]);
     steps.extend(response.midway_gate.clone().map(Step::Pass));
-    steps.push_back(Step::BillOutput(charge.usage.output_tokens));
+    steps.push_back(Step::Bill(for_output));
     steps.extend(events.content.into_iter().flat_map(send));
+    let outcome = events.outcome.into_iter().flat_map(send);
     match &response.close {
-        Close::Proper => steps.extend(send(events.outcome).chain([Step::Finish, Step::Send(events.end)])),
-        Close::Cut => steps.extend(send(events.outcome).chain([Step::Finish])),
-        Close::Error(error) => steps.extend([Step::Finish, Step::Send(anthropic::error_event(error, model))]),
+        Close::Proper => steps.extend(outcome.chain([Step::Finish, Step::Send(events.end)])),
+        Close::Cut => steps.extend(outcome.chain([Step::Finish])),
+        Close::Error(_) => steps.extend([Step::Finish, Step::Send(events.end)]),
         Close::Severed => steps.extend([Step::Finish, Step::Sever]),
         Close::Stalled => steps.push_back(Step::Stall),
         Close::KeepAlives(every) => steps.push_back(Step::KeepAlive(*every)),
@@ -218,16 +243,14 @@ fn steps(response: &Response, model: &str, charge: &Charge) -> VecDeque<Step> {
     steps
 }
 
-fn deliver(steps: VecDeque<Step>, flight: Flight) -> Body {
-    let frames = stream::unfold((steps, flight), |(mut steps, mut flight)| async move {
+fn deliver(wire: &'static dyn Wire, steps: VecDeque<Step>, flight: Flight) -> Body {
+    let frames = stream::unfold((steps, flight), move |(mut steps, mut flight)| async move {
         let frame = loop {
             match steps.pop_front()? {
                 Step::Send(event) => break Ok(Frame::data(Bytes::from(event))),
                 Step::Sleep(gap) => sleep(gap).await,
                 Step::Pass(gate) => gate.pass().await,
-                Step::BillOutput(output_tokens) => {
-                    flight.bill(Charge { usage: Usage { output_tokens, ..Usage::default() }, hour_write_tokens: 0 });
-                }
+                Step::Bill(bill) => flight.bill(bill),
                 Step::Finish => flight.finish(),
                 Step::Sever => {
                     // Lets the connection flush what came before, which an error would discard.
@@ -236,7 +259,7 @@ fn deliver(steps: VecDeque<Step>, flight: Flight) -> Body {
                 }
                 Step::Stall => pending().await,
                 Step::KeepAlive(every) => {
-                    steps.extend([Step::Sleep(every), Step::Send(anthropic::keep_alive()), Step::KeepAlive(every)]);
+                    steps.extend([Step::Sleep(every), Step::Send(wire.keep_alive()), Step::KeepAlive(every)]);
                 }
             }
         };

@@ -9,9 +9,11 @@ use serde_json::Value;
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub(crate) number: usize,
+    pub(crate) path: &'static str,
     pub(crate) model: String,
     pub(crate) system: String,
     pub(crate) tools: Vec<ToolSpec>,
+    pub(crate) answer_schema: Option<Value>,
     pub(crate) max_tokens: u64,
     pub(crate) effort: Option<String>,
     /// One more than there were replies.
@@ -37,6 +39,7 @@ pub struct ToolOutput {
     pub text: String,
     /// The media type of each image.
     pub images: Vec<String>,
+    /// Only the Messages API can say so.
     pub is_error: bool,
 }
 
@@ -49,6 +52,11 @@ impl Request {
     /// Which reply of its conversation is being asked for, from 1.
     pub fn turn(&self) -> usize {
         self.user_turns.len()
+    }
+
+    /// `/v1/messages`, `/v1/responses` or `/v1/chat/completions`.
+    pub fn path(&self) -> &str {
+        self.path
     }
 
     pub fn model(&self) -> &str {
@@ -75,6 +83,11 @@ impl Request {
 
     pub fn tool(&self, name: &str) -> Option<&ToolSpec> {
         self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// The schema that the reply's text must follow, if the client asked for that and not for a tool call.
+    pub fn answer_schema(&self) -> Option<&Value> {
+        self.answer_schema.as_ref()
     }
 
     /// The results that answer the last reply.

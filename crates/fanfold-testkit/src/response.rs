@@ -60,6 +60,9 @@ pub(crate) enum Close {
 }
 
 /// An error of the API. Each wire format gives it the vendor's own status, body and headers.
+///
+/// The statuses below are Anthropic's. OpenAI answers every kind of spent money with 429 `insufficient_quota` and an
+/// overload with 503, and its Responses API reports a long prompt inside a stream that began with 200.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ApiError {
     /// 400, with this message.
@@ -101,7 +104,8 @@ impl Response {
         Self::empty().and_text(text)
     }
 
-    /// Signed thinking, which the server accepts back only unchanged and for the same model.
+    /// Signed or encrypted thinking, which the server accepts back only unchanged and for the same model. Chat sends it
+    /// as plain `reasoning_content`, and not at all for a `gpt-` model.
     pub fn thinking(text: impl Into<String>) -> Self {
         Self::empty().and(Part::Thinking(text.into()))
     }
@@ -117,9 +121,10 @@ impl Response {
 
     /// What a dry run would answer: `ok`, or the filled schema if one is asked for.
     pub fn dry(request: &Request) -> Self {
-        match request.tool(STRUCTURED_OUTPUT) {
-            Some(tool) => Self::structured(Schema::fill(&tool.input_schema)),
-            None => Self::text("ok"),
+        match (request.tool(STRUCTURED_OUTPUT), request.answer_schema()) {
+            (Some(tool), _) => Self::structured(Schema::fill(&tool.input_schema)),
+            (None, Some(schema)) => Self::text(Schema::fill(schema).to_string()),
+            (None, None) => Self::text("ok"),
         }
     }
 
@@ -136,7 +141,7 @@ impl Response {
         self.and_raw_tool(name, input.to_string())
     }
 
-    /// A tool call whose arguments are sent as they are, and need not be JSON.
+    /// A tool call whose arguments are sent as they are, and need not be JSON. A free-form tool takes its input so.
     pub fn and_raw_tool(self, name: &str, arguments: impl Into<String>) -> Self {
         self.and(Part::Tool { name: name.to_owned(), arguments: arguments.into() })
     }
@@ -241,6 +246,21 @@ impl Response {
     /// Begins the stream, and sends its content once the gate lets it through.
     pub fn held_midway(self, gate: &Gate) -> Self {
         Self { midway_gate: Some(gate.clone()), ..self }
+    }
+}
+
+/// For the wire formats.
+impl Response {
+    pub(crate) fn stop_reason(&self) -> StopReason {
+        let calls_tools = self.parts.iter().any(|part| matches!(part, Part::Tool { .. }));
+        self.stop.unwrap_or(if calls_tools { StopReason::ToolUse } else { StopReason::Done })
+    }
+
+    pub(crate) fn closing_error(&self) -> Option<&ApiError> {
+        match &self.close {
+            Close::Error(error) => Some(error),
+            _ => None,
+        }
     }
 }
 

@@ -12,10 +12,16 @@ use std::{
     time::Duration,
 };
 
+use fanfold_core::Api;
 use regex_lite::Regex;
 use tempfile::TempDir;
 
-use crate::{Output, Running, Server, require::locate, wait::PATIENCE};
+use crate::{
+    Output, Running, Server,
+    programs::{CODING_PROGRAMS, peer, without},
+    require::locate,
+    wait::PATIENCE,
+};
 
 const DEFAULT_META: &str = "export const meta = { name: 'test', description: 'A test' };";
 
@@ -42,7 +48,7 @@ impl Sealed {
         let sealed = Self {
             binary: binary.into(),
             root: scratch.path().canonicalize().expect("a scratch folder"),
-            path: vec!["/usr/bin".into(), "/bin".into()],
+            path: ["/usr/bin", "/bin"].map(|folder| without(folder.as_ref(), &CODING_PROGRAMS)).into(),
             variables: BTreeMap::new(),
             time_limit: PATIENCE,
             _scratch: scratch,
@@ -74,26 +80,46 @@ impl Sealed {
         self.with_env("ANTHROPIC_BASE_URL", server.url()).with_env("ANTHROPIC_API_KEY", server.key())
     }
 
+    /// Makes `server` the `openai` provider.
+    pub fn with_openai(self, server: &Server) -> Self {
+        self.with_env("OPENAI_BASE_URL", server.base_url(Api::Responses)).with_env("OPENAI_API_KEY", server.key())
+    }
+
+    /// Makes `server` a provider in the user's config, whose models are `name/ANYTHING`.
+    pub fn with_provider(self, name: &str, api: Api, server: &Server) -> Self {
+        let (url, api) = (server.base_url(api), serde_json::json!(api));
+        self.with_config(&format!("[providers.{name}]\napi = {api}\nbase_url = {url:?}\napi_key_env = 'SCRIPTED_KEY'"))
+            .with_env("SCRIPTED_KEY", server.key())
+    }
+
+    /// Adds to the end of the user's `config.toml`.
+    pub fn with_config(self, toml: &str) -> Self {
+        let path = self.home().join(".config/fanfold/config.toml");
+        self.write(&path, format!("{}{toml}\n", fs::read_to_string(&path).unwrap_or_default()));
+        self
+    }
+
     /// Adds the folder that holds `program` to the `PATH`, which otherwise has the system's, git's and bubblewrap's.
     pub fn with_program(mut self, program: &str) -> Self {
         if !self.path.iter().any(|folder| folder.join(program).exists()) {
-            self.path.extend(locate(program).and_then(|found| Some(found.parent()?.to_owned())));
+            self.path.extend(locate(program).and_then(|found| Some(without(found.parent()?, &CODING_PROGRAMS))));
         }
         self
     }
 
-    /// Replaces the `PATH` so far by a folder of links to all its programs but `bwrap`.
-    pub fn without_bubblewrap(mut self) -> Self {
-        let links = self.root.join("bin");
-        fs::create_dir(&links).expect("a scratch folder");
-        for entry in self.path.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten() {
-            let link = links.join(entry.file_name());
-            if entry.file_name() != "bwrap" && !link.is_symlink() {
-                symlink(entry.path(), link).expect("a link in a scratch folder");
-            }
-        }
-        self.path = vec![links];
-        self
+    /// Puts the [`peer`] of this name on the `PATH`, alone. No `claude` or `codex` is there otherwise.
+    #[track_caller]
+    pub fn with_peer(mut self, program: &str) -> Self {
+        let links = self.root.join("peers");
+        fs::create_dir_all(&links).expect("a scratch folder");
+        symlink(peer(program), links.join(program)).expect("a link in a scratch folder");
+        self.path.insert(0, links);
+        self.with_program("node")
+    }
+
+    /// Takes `bwrap` off the `PATH` so far.
+    pub fn without_bubblewrap(self) -> Self {
+        Self { path: self.path.iter().map(|folder| without(folder, &["bwrap"])).collect(), ..self }
     }
 
     /// How long a process may be waited for before it is killed and the test fails. A minute by default.

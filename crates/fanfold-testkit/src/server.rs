@@ -6,7 +6,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use fanfold_core::{Cost, Usage};
+use fanfold_core::{Api, Cost, Usage};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{net::TcpSocket, sync::oneshot};
 
@@ -21,7 +21,8 @@ const BENCHMARK_OPEN_FILES: u64 = 10_240;
 
 type Script = Box<dyn FnMut(&Request) -> Response + Send>;
 
-/// Answers model requests from a closure, on a thread of its own.
+/// Answers model requests from a closure, on a thread of its own. It speaks Anthropic's Messages API and OpenAI's
+/// Responses and chat completions, going by each request's path.
 ///
 /// It refuses what the real API refuses. Dropping it fails the test if it refused anything that
 /// [`take_refusals`](Self::take_refusals) did not collect, or if the closure panicked.
@@ -152,6 +153,11 @@ impl Server {
     /// The value for `ANTHROPIC_BASE_URL`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// The base URL that a client of `api` is given.
+    pub fn base_url(&self, api: Api) -> String {
+        if api == Api::Messages { self.url() } else { format!("{}/v1", self.url()) }
     }
 
     pub fn address(&self) -> SocketAddr {

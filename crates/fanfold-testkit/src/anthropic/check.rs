@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{list, signature, text, turns};
-
-type Checked = Result<(), String>;
-
-/// The API's largest output limit, among all models.
-const MAX_TOKENS: u64 = 128_000;
+use super::turns;
+use crate::{
+    rules::{self, Checked, ensure, is_name, one_of, optional_list, output_limit, string},
+    wire::{signature, text},
+};
 
 const OPTIONAL_FIELDS: &str = "cache_control container diagnostics inference_geo metadata output_config service_tier \
                                speed stop_sequences stream system thinking tool_choice tools";
@@ -39,9 +38,7 @@ pub(super) fn request(body: &Value) -> Checked {
 }
 
 fn settings(body: &Value) -> Checked {
-    let in_range = body["max_tokens"].as_u64().is_some_and(|tokens| tokens <= MAX_TOKENS);
-    ensure(in_range, "max_tokens", &format!("Input should be an integer from 0 to {MAX_TOKENS}"))?;
-    ensure(body["stream"] == true, "stream", "the scripted server only streams")?;
+    output_limit("max_tokens", &body["max_tokens"], 0)?;
     if let Some(choice) = body.get("tool_choice") {
         let forced = choice["type"] == "tool" || choice["type"] == "any";
         ensure(!forced, "tool_choice", "type \"tool\" and \"any\" are not supported for this model.")?;
@@ -178,46 +175,12 @@ fn pairing(messages: &[Value]) -> Checked {
     Ok(())
 }
 
-/// `required` and `optional` are names with spaces between them.
+/// Also checks the breakpoint that most objects may carry.
 fn fields(path: &str, value: &Value, required: &str, optional: &str) -> Checked {
-    let at = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
-    let object = value.as_object().ok_or_else(|| format!("{path}: Input should be a valid dictionary"))?;
-    let required = required.split_ascii_whitespace();
-    if let Some(missing) = required.clone().find(|name| !object.contains_key(*name)) {
-        return Err(format!("{}: Field required", at(missing)));
-    }
-    let known = required.chain(optional.split_ascii_whitespace());
-    if let Some(unknown) = object.keys().find(|key| !known.clone().any(|name| name == *key)) {
-        return Err(format!("{}: Extra inputs are not permitted", at(unknown)));
-    }
-    if let Some(control) = object.get("cache_control").filter(|control| !control.is_null()) {
-        fields(&at("cache_control"), control, "type", "ttl")?;
-        one_of(&at("cache_control.type"), &control["type"], &["ephemeral"])?;
-        control.get("ttl").map_or(Ok(()), |ttl| one_of(&at("cache_control.ttl"), ttl, &["5m", "1h"]))?;
-    }
-    Ok(())
-}
-
-fn one_of(path: &str, value: &Value, choices: &[&str]) -> Checked {
-    if choices.contains(&text(value)) {
-        return Ok(());
-    }
-    Err(format!("{path}: Input should be '{}'", choices.join("' or '")))
-}
-
-fn string<'a>(path: &str, value: &'a Value) -> Result<&'a str, String> {
-    value.as_str().ok_or_else(|| format!("{path}: Input should be a valid string"))
-}
-
-fn optional_list<'a>(path: &str, value: &'a Value) -> Result<&'a [Value], String> {
-    ensure(value.is_null() || value.is_array(), path, "Input should be a valid list")?;
-    Ok(list(value))
-}
-
-fn is_name(name: &str, punctuation: &str, longest: usize) -> bool {
-    (1..=longest).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
-}
-
-fn ensure(holds: bool, path: &str, rule: &str) -> Checked {
-    if holds { Ok(()) } else { Err(format!("{path}: {rule}")) }
+    rules::fields(path, value, required, optional)?;
+    let Some(control) = value.get("cache_control").filter(|control| !control.is_null()) else { return Ok(()) };
+    let path = rules::within(path, "cache_control");
+    rules::fields(&path, control, "type", "ttl")?;
+    one_of(&format!("{path}.type"), &control["type"], &["ephemeral"])?;
+    control.get("ttl").map_or(Ok(()), |ttl| one_of(&format!("{path}.ttl"), ttl, &["5m", "1h"]))
 }

@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{event, fresh_id};
-use crate::ApiError;
+use crate::{
+    ApiError,
+    wire::{event, fresh_id},
+};
 
-pub(crate) fn error(error: &ApiError, model: &str) -> hyper::Response<String> {
+pub(super) fn error(error: &ApiError, model: &str) -> hyper::Response<String> {
     let (status, object) = describe(error, model);
     let id = fresh_id("req");
     let mut head =
@@ -21,7 +23,7 @@ pub(crate) fn error(error: &ApiError, model: &str) -> hyper::Response<String> {
     head.body(json!({ "type": "error", "error": object, "request_id": id }).to_string()).expect("valid headers")
 }
 
-pub(crate) fn error_event(error: &ApiError, model: &str) -> String {
+pub(super) fn error_event(error: &ApiError, model: &str) -> String {
     event(&json!({ "type": "error", "error": describe(error, model).1 }))
 }
 

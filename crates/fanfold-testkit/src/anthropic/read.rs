@@ -2,29 +2,24 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
 use fanfold_core::ToolSpec;
-use hyper::{Method, http::request::Parts};
+use hyper::http::request::Parts;
 use serde_json::{Value, json};
 
-use super::{check, list, text, turns};
+use super::{check, turns};
 use crate::{
     Request, ToolOutput,
-    billing::{Lifetime, Prompt, tokens},
+    billing::{IMAGE_TOKENS, Lifetime, Prompt, tokens},
     request::UserTurn,
+    wire::{list, text},
 };
 
 /// Both are held to the fields and rules of the later one, which is the stricter.
 const VERSIONS: [&str; 2] = ["2023-06-01", "2026-10-21"];
 const MAX_BREAKPOINTS: usize = 4;
-/// About what the largest image costs. The real count follows its pixels, and not its bytes.
-const IMAGE_TOKENS: u64 = 1600;
+const MIN_CACHED_TOKENS: u64 = 512;
 
-/// Fails with the message of a refusal.
-pub(crate) fn read(head: Parts, raw: Bytes) -> Result<(Request, Prompt), String> {
-    if head.method != Method::POST || head.uri.path() != "/v1/messages" {
-        return Err(format!("{} {}: the scripted server has no such route", head.method, head.uri));
-    }
+pub(super) fn read(head: &Parts, mut body: Value) -> Result<(Request, Prompt), String> {
     match head.headers.get("anthropic-version") {
         None => return Err("anthropic-version: header is required".into()),
         Some(version) if !VERSIONS.iter().any(|known| version == known) => {
@@ -32,8 +27,6 @@ pub(crate) fn read(head: Parts, raw: Bytes) -> Result<(Request, Prompt), String>
         }
         Some(_) => {}
     }
-    let mut body: Value =
-        serde_json::from_slice(&raw).map_err(|error| format!("The request body is not valid JSON: {error}"))?;
     if let Some(system) = body.get_mut("system") {
         expand(system);
     }
@@ -42,10 +35,7 @@ pub(crate) fn read(head: Parts, raw: Bytes) -> Result<(Request, Prompt), String>
     }
     check::request(&body)?;
 
-    let mut request = conversation(&body);
-    let prompt = prompt(&mut body)?;
-    (request.prompt_tokens, request.headers, request.body) = (prompt.tokens(), head.headers, raw);
-    Ok((request, prompt))
+    Ok((conversation(&body), prompt(&mut body)?))
 }
 
 /// Turns content given as a string into the blocks that it is short for.
@@ -101,12 +91,12 @@ fn conversation(body: &Value) -> Request {
 }
 
 fn joined_text<'a>(blocks: impl IntoIterator<Item = &'a Value>) -> String {
-    blocks.into_iter().map(|block| text(&block["text"])).collect()
+    blocks.into_iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
 }
 
 /// Takes the breakpoints out of `body` as it goes, since moving one does not change what is cached.
 fn prompt(body: &mut Value) -> Result<Prompt, String> {
-    let mut prompt = Prompt::default();
+    let mut prompt = Prompt::new(MIN_CACHED_TOKENS);
     prompt.depend_on(text(&body["model"]));
     push_blocks(&mut prompt, &mut body["tools"]);
     push_blocks(&mut prompt, &mut body["system"]);

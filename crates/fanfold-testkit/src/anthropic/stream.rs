@@ -3,31 +3,15 @@
 use fanfold_core::StopReason;
 use serde_json::{Value, json};
 
-use super::{event, fresh_id, signature};
-use crate::{Response, billing::Charge, response::Part};
+use super::{Messages, errors::error_event};
+use crate::{
+    Response,
+    billing::Charge,
+    response::Part,
+    wire::{Events, Wire, event, fresh_id, halves, signature},
+};
 
-pub(crate) struct Events {
-    pub start: String,
-    pub content: Vec<String>,
-    /// The stop reason and the final usage.
-    pub outcome: String,
-    pub end: String,
-}
-
-pub(crate) fn stream_head() -> hyper::Response<()> {
-    hyper::Response::builder()
-        .header("content-type", "text/event-stream; charset=utf-8")
-        .header("cache-control", "no-cache")
-        .header("request-id", fresh_id("req"))
-        .body(())
-        .expect("valid headers")
-}
-
-pub(crate) fn keep_alive() -> String {
-    event(&json!({ "type": "ping" }))
-}
-
-pub(crate) fn events(response: &Response, model: &str, charge: &Charge) -> Events {
+pub(super) fn events(response: &Response, model: &str, charge: &Charge) -> Events {
     let usage = |output_tokens: u64| {
         json!({
             "input_tokens": charge.usage.input_tokens,
@@ -48,11 +32,14 @@ pub(crate) fn events(response: &Response, model: &str, charge: &Charge) -> Event
     let blocks = response.parts.iter().enumerate().flat_map(|(index, part)| block(index, part, model));
     Events {
         start: event(&json!({ "type": "message_start", "message": message })),
-        content: std::iter::once(keep_alive()).chain(blocks).collect(),
-        outcome: event(
+        content: std::iter::once(Messages.keep_alive()).chain(blocks).collect(),
+        outcome: Some(event(
             &json!({ "type": "message_delta", "delta": stop(response), "usage": usage(charge.usage.output_tokens) }),
-        ),
-        end: event(&json!({ "type": "message_stop" })),
+        )),
+        end: match response.closing_error() {
+            Some(error) => error_event(error, model),
+            None => event(&json!({ "type": "message_stop" })),
+        },
     }
 }
 
@@ -80,15 +67,12 @@ fn block(index: usize, part: &Part, model: &str) -> Vec<String> {
     events.iter().map(event).collect()
 }
 
-/// Two halves, so that a client that does not join deltas fails.
 fn deltas(kind: &str, field: &str, text: &str) -> Vec<Value> {
-    let halves: [&str; 2] = text.split_at(text.floor_char_boundary(text.len() / 2)).into();
-    halves.into_iter().filter(|half| !half.is_empty()).map(|half| json!({ "type": kind, field: half })).collect()
+    halves(text).map(|half| json!({ "type": kind, field: half })).collect()
 }
 
 fn stop(response: &Response) -> Value {
-    let calls_tools = response.parts.iter().any(|part| matches!(part, Part::Tool { .. }));
-    let reason = response.stop.unwrap_or(if calls_tools { StopReason::ToolUse } else { StopReason::Done });
+    let reason = response.stop_reason();
     let details =
         (reason == StopReason::Refusal).then(|| json!({ "type": "refusal", "category": null, "explanation": null }));
     let reason = match reason {
