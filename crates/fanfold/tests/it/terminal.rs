@@ -1,0 +1,103 @@
+//! A live run on a real terminal, which is a tmux server of the test's own.
+
+use fanfold_testkit::{Response, Running, require, wait_until};
+
+use crate::rig::{BINARY, Rig, assert_contains, flat_rate, obey, rejection, title};
+
+struct Terminal<'a> {
+    rig: &'a Rig,
+    _server: Running,
+}
+
+impl<'a> Terminal<'a> {
+    /// Runs the workflow, and then prints `exit CODE`.
+    fn run(rig: &'a Rig, columns: &str, variables: &str) -> Self {
+        let terminal = Self { rig, _server: rig.start(tmux(rig, &["-D"])) };
+        wait_until(|| rig.start(tmux(rig, &["-N", "show-options", "-s"])).wait().code == 0);
+        let line = format!("trap : INT; {variables} \"$0\" run flow.js; echo \"exit $?\"; read line");
+        terminal.tmux(&["new-session", "-d", "-x", columns, "-y", "40", "sh", "-c", &line, BINARY]);
+        terminal
+    }
+
+    fn tmux(&self, args: &[&str]) -> String {
+        self.rig.start(tmux(self.rig, args)).wait().expect_code(0).stdout
+    }
+
+    /// The screen once it is `ready`. Durations are masked, and the spaces that line them up are dropped.
+    #[track_caller]
+    fn screen(&self, ready: impl Fn(&str) -> bool) -> String {
+        let mut screen = String::new();
+        wait_until(|| {
+            screen = self.tmux(&["capture-pane", "-p", "-J"]);
+            ready(&screen)
+        });
+        let mut screen = self.rig.redact(&screen);
+        while screen.contains("   [TIME]") {
+            screen = screen.replace("   [TIME]", "  [TIME]");
+        }
+        screen.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+    }
+
+    fn ended(&self) -> String {
+        self.screen(|screen| screen.contains("\nexit "))
+    }
+
+    fn has_colour(&self) -> bool {
+        self.tmux(&["capture-pane", "-p", "-e"]).contains('\x1b')
+    }
+}
+
+fn tmux(rig: &Rig, args: &[&str]) -> std::process::Command {
+    let mut command = rig.program("tmux");
+    command.env("LC_ALL", "C.UTF-8").args(["-u", "-f", "/dev/null", "-S"]).arg(rig.root().join("tmux")).args(args);
+    command
+}
+
+#[test]
+fn the_board_shows_each_phase_and_ctrl_c_leaves_a_summary() {
+    if !require("tmux") || !require("bwrap") {
+        return;
+    }
+    let rig = Rig::new("");
+    rig.write(
+        "flow.js",
+        "export const meta = { name: 'audit', description: 'A test', phases: ['Scan', 'Verify', 'Report'] }
+         phase('Scan'); for (const name of ['api', 'auth', 'db']) await agent(`scan ${name}`)
+         log('found 2 suspects'); phase('Verify')
+         await agent('verify the cache'); await agent('verify the login')",
+    );
+    rig.model(|request| match title(request) {
+        "scan auth" => rejection(),
+        "verify the login" => Response::silence(),
+        _ => flat_rate(obey(request)),
+    });
+    let terminal = Terminal::run(&rig, "100", "");
+    rig.server.wait_for_request(5);
+    let live = terminal.screen(|screen| screen.contains("verify the login") && screen.trim_end().ends_with("$0.03"));
+    insta::assert_snapshot!("live", live);
+    assert!(terminal.has_colour());
+
+    terminal.tmux(&["send-keys", "C-c"]);
+    let ended = terminal.ended();
+    let steady: Vec<_> = ended.lines().filter(|line| !line.starts_with("Requests lost in flight")).collect();
+    insta::assert_snapshot!("interrupted", steady.join("\n"));
+    rig.server.wait_for_hang_up();
+}
+
+#[test]
+fn a_narrow_terminal_without_colour_keeps_no_trace_of_the_board() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("phase('A phase with a long name'); await fan(9); return 'done \\x1b[2J\\x1b[31m'");
+    let gate = rig.hold(|_| true);
+    let terminal = Terminal::run(&rig, "50", "NO_COLOR=1");
+    terminal.screen(|screen| screen.contains("and 3 more"));
+    gate.open();
+
+    let screen = terminal.ended();
+    assert_contains(&screen, r"done \u001b[2J");
+    assert!(screen.starts_with("Running flow") && screen.ends_with("exit 0"), "{screen}");
+    assert!(screen.matches("A phase").count() == 1 && !screen.contains("item"), "{screen}");
+    assert!(!terminal.has_colour());
+}
