@@ -1,72 +1,96 @@
-//! Providers and their models, as data.
+//! What is known of models, as data: prices, limits and efforts.
 
-use fanfold_core::Effort::{self, High, Low, Max, Medium, Xhigh};
+use fanfold_core::{
+    Effort::{self, High, Low, Max, Medium, Xhigh},
+    ModelConfig,
+};
 
 use crate::price::{Price, Rates};
 
-/// The names by which a script asks for a class of model, on whatever provider is set up.
-pub const TIERS: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
-/// For a call that names no model, in a run that names none.
-pub const DEFAULT_MODEL: &str = TIERS[DEFAULT_TIER];
-pub const DEFAULT_TIER: usize = 1;
-const OPUS: usize = 2;
-const FABLE: usize = 3;
-
-/// What one provider offers.
-pub struct Offer {
-    pub name: &'static str,
-    /// A model's id that begins with this needs no `provider/` before it.
-    pub id_prefix: Option<&'static str>,
-    /// The model for each of [`TIERS`].
-    pub tiers: [&'static str; 4],
-    pub models: &'static [(&'static str, Model)],
-    /// What is assumed of a model that is not listed.
-    pub unlisted: Model,
-    /// Whether its models can call tools, other than to give a structured answer.
-    pub tools: bool,
-    /// Completes "To set up a provider, …".
-    pub how_to_set_up: &'static str,
+#[derive(Clone, Copy, Debug)]
+pub struct Model {
+    pub price: Price,
+    /// The price is not known, and is the dearest that it is likely to be.
+    pub estimated: bool,
+    /// The longest prompt.
+    pub context_tokens: u64,
+    /// The longest reply, if that is known.
+    pub output_tokens: Option<u32>,
+    pub efforts: Efforts,
+    /// It decides for itself how much to think.
+    pub thinks: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Model {
-    pub listed_price: Option<Price>,
-    pub context_tokens: u64,
-    pub output_tokens: u32,
-    /// In rising order.
-    pub efforts: &'static [Effort],
-    /// It decides for itself how much to think.
-    pub adaptive_thinking: bool,
+pub struct Efforts([bool; EVERY_EFFORT.len()]);
+
+/// A maker of models.
+pub struct Vendor {
+    /// How its ids begin.
+    pub prefix: &'static str,
+    pub models: &'static [(&'static str, Model)],
+    /// What is assumed of its models that are not listed, which are likeliest to be newer than the list.
+    unlisted: Model,
 }
 
-const EVERY_EFFORT: &[Effort] = &[Low, Medium, High, Xhigh, Max];
+pub const EVERY_EFFORT: &[Effort] = &[Low, Medium, High, Xhigh, Max];
+pub const UP_TO_HIGH: &[Effort] = &[Low, Medium, High];
+const UP_TO_XHIGH: &[Effort] = &[Low, Medium, High, Xhigh];
+
+/// A model of which nothing is known, on the user's own hardware.
+pub const SELF_HOSTED: Model = Model {
+    price: Price::FREE,
+    estimated: false,
+    context_tokens: 128_000,
+    output_tokens: None,
+    efforts: Efforts::of(&[]),
+    thinks: false,
+};
+
+const fn model(price: Price, context_tokens: u64, output_tokens: u32, efforts: &[Effort]) -> Model {
+    let (output_tokens, efforts) = (Some(output_tokens), Efforts::of(efforts));
+    Model { price, estimated: false, context_tokens, output_tokens, efforts, thinks: true }
+}
 
 const fn claude(input: f64, output: f64, cache_read: f64) -> Model {
-    Model {
-        listed_price: Some(Price::flat(input, output, cache_read)),
-        context_tokens: 1_000_000,
-        output_tokens: 128_000,
-        efforts: EVERY_EFFORT,
-        adaptive_thinking: true,
-    }
+    model(Price::flat(input, output, cache_read), 1_000_000, 128_000, EVERY_EFFORT)
 }
 
 const fn claude_4_6(input: f64, output: f64, cache_read: f64) -> Model {
-    Model { efforts: &[Low, Medium, High, Max], ..claude(input, output, cache_read) }
+    Model { efforts: Efforts::of(&[Low, Medium, High, Max]), ..claude(input, output, cache_read) }
 }
 
-const fn claude_4_5(input: f64, output: f64, cache_read: f64, efforts: &'static [Effort]) -> Model {
-    let model = claude(input, output, cache_read);
-    Model { context_tokens: 200_000, output_tokens: 64_000, efforts, adaptive_thinking: false, ..model }
+const fn claude_4_5(input: f64, output: f64, cache_read: f64, efforts: &[Effort]) -> Model {
+    Model { thinks: false, ..model(Price::flat(input, output, cache_read), 200_000, 64_000, efforts) }
+}
+
+/// A prompt longer than `threshold` costs twice as much, and its reply half as much again.
+const fn stepped(threshold: u64, input: f64, output: f64, cache_read: f64) -> Price {
+    let long = Rates::per_million(input * 2.0, output * 1.5, cache_read * 2.0);
+    Price { long_prompt: Some((threshold, long)), ..Price::flat(input, output, cache_read) }
+}
+
+const fn gpt(input: f64, output: f64, cache_read: f64, efforts: &[Effort]) -> Model {
+    model(stepped(272_000, input, output, cache_read), 922_000, 128_000, efforts)
+}
+
+const fn gpt_5(input: f64, output: f64, cache_read: f64, efforts: &[Effort]) -> Model {
+    model(Price::flat(input, output, cache_read), 272_000, 128_000, efforts)
+}
+
+const fn gpt_4(input: f64, output: f64, cache_read: f64, context_tokens: u64, output_tokens: u32) -> Model {
+    Model { thinks: false, ..model(Price::flat(input, output, cache_read), context_tokens, output_tokens, &[]) }
+}
+
+const fn gemini(input: f64, output: f64, cache_read: f64) -> Model {
+    model(Price::flat(input, output, cache_read), 1_048_576, 65_536, UP_TO_HIGH)
 }
 
 const HAIKU_5_5: Price =
     Price { long_prompt: Some((100_000, Rates::per_million(0.5, 2.5, 0.05))), ..Price::flat(0.1, 0.5, 0.01) };
 
-pub const ANTHROPIC: Offer = Offer {
-    name: "anthropic",
-    id_prefix: Some("claude-"),
-    tiers: ["claude-haiku-5-5", "claude-sonnet-5-5", "claude-opus-5-5", "claude-fable-5-2"],
+pub const ANTHROPIC: Vendor = Vendor {
+    prefix: "claude-",
     models: &[
         ("claude-fable-5-2", claude(8.0, 40.0, 0.2)),
         ("claude-fable-5-1", claude(10.0, 50.0, 0.25)),
@@ -78,75 +102,136 @@ pub const ANTHROPIC: Offer = Offer {
         ("claude-opus-4-8", claude(5.0, 25.0, 0.5)),
         ("claude-opus-4-7", claude(5.0, 25.0, 0.5)),
         ("claude-opus-4-6", claude_4_6(5.0, 25.0, 0.5)),
-        ("claude-opus-4-5", claude_4_5(5.0, 25.0, 0.5, &[Low, Medium, High])),
+        ("claude-opus-4-5", claude_4_5(5.0, 25.0, 0.5, UP_TO_HIGH)),
         ("claude-sonnet-5-6", claude(2.0, 10.0, 0.2)),
         ("claude-sonnet-5-5", claude(2.0, 10.0, 0.1)),
         ("claude-sonnet-5", claude(2.0, 10.0, 0.2)),
         ("claude-sonnet-4-6", claude_4_6(3.0, 15.0, 0.3)),
         ("claude-sonnet-4-5", claude_4_5(3.0, 15.0, 0.3, &[])),
-        ("claude-haiku-5-5", Model { listed_price: Some(HAIKU_5_5), ..claude(0.0, 0.0, 0.0) }),
+        ("claude-haiku-5-5", Model { price: HAIKU_5_5, ..claude(0.0, 0.0, 0.0) }),
         ("claude-haiku-4-5", claude_4_5(1.0, 5.0, 0.1, &[])),
     ],
-    // Likeliest to be newer than this table.
-    unlisted: Model { listed_price: None, ..claude(0.0, 0.0, 0.0) },
-    tools: true,
-    how_to_set_up: "set ANTHROPIC_API_KEY (or, for a gateway, ANTHROPIC_BASE_URL and ANTHROPIC_AUTH_TOKEN)",
+    unlisted: claude(0.0, 0.0, 0.0),
 };
 
-#[cfg(feature = "local-model")]
-const LOCAL_MODEL: (&str, u32) = (crate::local::DEFAULT_MODEL, crate::local::CONTEXT_TOKENS);
-/// Without the feature the provider is never set up, and is known only so that naming it gets a helpful answer.
-#[cfg(not(feature = "local-model"))]
-const LOCAL_MODEL: (&str, u32) = ("", 0);
-
-pub const LOCAL: Offer = Offer {
-    name: "local",
-    id_prefix: None,
-    tiers: [LOCAL_MODEL.0; 4],
-    models: &[],
-    unlisted: Model {
-        listed_price: Some(Price::FREE),
-        context_tokens: LOCAL_MODEL.1 as u64,
-        output_tokens: LOCAL_MODEL.1,
-        efforts: &[],
-        adaptive_thinking: false,
-    },
-    tools: false,
-    how_to_set_up: "install fanfold with `--features local-model`, which needs no key and serves `tools: []` calls",
+pub const OPENAI: Vendor = Vendor {
+    prefix: "gpt-",
+    models: &[
+        ("gpt-6.3-astra", gpt(8.0, 40.0, 0.4, EVERY_EFFORT)),
+        ("gpt-6.2-astra", gpt(8.0, 40.0, 0.4, EVERY_EFFORT)),
+        ("gpt-6-astra", gpt(10.0, 50.0, 1.0, EVERY_EFFORT)),
+        ("gpt-6.2-sol", gpt(2.0, 10.0, 0.1, EVERY_EFFORT)),
+        ("gpt-6.1-sol", gpt(2.0, 10.0, 0.1, EVERY_EFFORT)),
+        ("gpt-6-sol", gpt(2.0, 10.0, 0.2, EVERY_EFFORT)),
+        ("gpt-6.1-terra", gpt(1.0, 5.0, 0.05, EVERY_EFFORT)),
+        ("gpt-6-luna", gpt(0.1, 0.5, 0.01, EVERY_EFFORT)),
+        ("gpt-6-cyber", gpt(20.0, 100.0, 2.0, UP_TO_XHIGH)),
+        ("gpt-5.6-sol", gpt(5.0, 30.0, 0.5, EVERY_EFFORT)),
+        ("gpt-5.6-terra", gpt(2.0, 12.0, 0.2, EVERY_EFFORT)),
+        ("gpt-5.6-luna", gpt(0.2, 1.2, 0.02, EVERY_EFFORT)),
+        ("gpt-5.5", gpt(5.0, 30.0, 0.5, UP_TO_XHIGH)),
+        ("gpt-5.5-pro", gpt(30.0, 180.0, 30.0, &[Medium, High, Xhigh])),
+        ("gpt-5.4", gpt(2.5, 15.0, 0.25, UP_TO_XHIGH)),
+        ("gpt-5.4-pro", gpt(30.0, 180.0, 30.0, &[Medium, High, Xhigh])),
+        ("gpt-5.4-mini", gpt_5(0.75, 4.5, 0.075, UP_TO_XHIGH)),
+        ("gpt-5.4-nano", gpt_5(0.2, 1.25, 0.02, UP_TO_XHIGH)),
+        ("gpt-5.3-codex", gpt_5(1.75, 14.0, 0.175, UP_TO_XHIGH)),
+        ("gpt-5.2", gpt_5(1.75, 14.0, 0.175, UP_TO_XHIGH)),
+        ("gpt-5.1", gpt_5(1.25, 10.0, 0.125, UP_TO_HIGH)),
+        ("gpt-5", gpt_5(1.25, 10.0, 0.125, UP_TO_HIGH)),
+        ("gpt-5-mini", gpt_5(0.25, 2.0, 0.025, UP_TO_HIGH)),
+        ("gpt-5-nano", gpt_5(0.05, 0.4, 0.005, UP_TO_HIGH)),
+        ("gpt-4.1", gpt_4(2.0, 8.0, 0.5, 1_047_576, 32_768)),
+        ("gpt-4.1-mini", gpt_4(0.4, 1.6, 0.1, 1_047_576, 32_768)),
+        ("gpt-4o", gpt_4(2.5, 10.0, 1.25, 128_000, 16_384)),
+        ("gpt-4o-mini", gpt_4(0.15, 0.6, 0.075, 128_000, 16_384)),
+    ],
+    unlisted: gpt(0.0, 0.0, 0.0, EVERY_EFFORT),
 };
 
-/// What a model with no known price counts at, so that a ceiling errs on the safe side.
-const DEAREST: Price = {
-    let (mut rates, mut index) = (Price::FREE.rates, 0);
-    while index < ANTHROPIC.models.len() {
-        if let Some(price) = ANTHROPIC.models[index].1.listed_price {
-            rates = rates.dearest(price.rates);
-        }
-        index += 1;
-    }
-    Price { rates, long_prompt: None }
+pub const GOOGLE: Vendor = Vendor {
+    prefix: "gemini-",
+    models: &[
+        ("gemini-4-carbon", gemini(4.0, 20.0, 0.2)),
+        ("gemini-4-neon", gemini(3.0, 15.0, 0.15)),
+        ("gemini-4-hydrogen", gemini(1.5, 7.5, 0.075)),
+        ("gemini-3.8-flash", gemini(0.75, 3.75, 0.075)),
+        ("gemini-3.5-flash", gemini(1.5, 9.0, 0.15)),
+        ("gemini-3.5-flash-lite", gemini(0.3, 2.5, 0.03)),
+        ("gemini-3.1-pro-preview", Model { price: stepped(200_000, 2.0, 12.0, 0.2), ..gemini(0.0, 0.0, 0.0) }),
+        ("gemini-3.1-flash-lite", gemini(0.25, 1.5, 0.025)),
+    ],
+    unlisted: gemini(0.0, 0.0, 0.0),
 };
 
-impl Offer {
-    pub fn model(&self, id: &str) -> Model {
-        let is_date = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
-        let undated = id.rsplit_once('-').filter(|(_, last)| is_date(last)).map_or(id, |(name, _)| name);
-        self.models.iter().find(|(name, _)| *name == undated).map_or(self.unlisted, |(_, model)| *model)
-    }
+pub const VENDORS: [&Vendor; 3] = [&ANTHROPIC, &OPENAI, &GOOGLE];
 
-    /// The model that stands in for `id` unasked. Many accounts have no access to `fable`.
-    pub fn understudy(&self, id: &str) -> Option<&'static str> {
-        (id == self.tiers[FABLE] && id != self.tiers[OPUS]).then_some(self.tiers[OPUS])
+/// A vendor's model, by its id there or at a gateway, as in `anthropic/claude-opus-5.5`.
+pub fn find(id: &str) -> Option<Model> {
+    let id = id.rsplit('/').next()?.trim_end_matches("[1m]");
+    // OpenAI's open weights are served, and priced, by others.
+    let vendor = VENDORS.into_iter().find(|vendor| id.starts_with(vendor.prefix) && !id.starts_with("gpt-oss"))?;
+    let is_named = |name: &str| {
+        let undotted = |byte| if byte == b'.' { b'-' } else { byte };
+        id.split_at_checked(name.len()).is_some_and(|(start, rest)| {
+            start.bytes().map(undotted).eq(name.bytes().map(undotted)) && (rest.is_empty() || is_date_suffix(rest))
+        })
+    };
+    let listed = vendor.models.iter().find(|(name, _)| is_named(name));
+    Some(listed.map_or_else(|| vendor.unlisted(id), |(_, model)| *model))
+}
+
+/// As in `-20251001` and `-2026-04-23`.
+fn is_date_suffix(text: &str) -> bool {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    text.starts_with('-') && digits == 8 && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
+}
+
+impl Vendor {
+    pub fn unlisted(&self, id: &str) -> Model {
+        self.unlisted.unpriced(id)
     }
 }
 
 impl Model {
-    pub fn price(&self) -> Price {
-        self.listed_price.unwrap_or(DEAREST)
+    /// Counts it at the dearest known price, so that a ceiling errs on the safe side. OpenAI's special editions cost
+    /// several times what any other model does, so they are compared only with each other.
+    pub fn unpriced(self, id: &str) -> Self {
+        let is_special = |id: &str| id.contains("gpt-") && (id.contains("-pro") || id.contains("-cyber"));
+        let listed = VENDORS.into_iter().flat_map(|vendor| vendor.models);
+        let alike = listed.filter(|(name, _)| is_special(name) == is_special(id)).map(|(_, model)| model.price);
+        Self { price: alike.max_by_key(Price::rank).unwrap_or(self.price), estimated: true, ..self }
     }
 
-    /// The highest effort that the model has, up to `wanted`.
-    pub fn effort(&self, wanted: Effort) -> Option<Effort> {
-        self.efforts.iter().copied().rfind(|effort| *effort <= wanted)
+    pub fn configured(mut self, config: &ModelConfig) -> Self {
+        if let (Some(input), Some(output)) = (config.input_price, config.output_price) {
+            self.price = Price::flat(input, output, config.cache_read_price.unwrap_or(input));
+            self.estimated = false;
+        }
+        if let Some(context) = config.context_tokens {
+            self.context_tokens = context;
+            // Some servers refuse a request whose prompt and longest reply could not both fit.
+            self.output_tokens = self.output_tokens.or(u32::try_from(context / 5).ok());
+        }
+        self.output_tokens = config.output_tokens.or(self.output_tokens);
+        self.efforts = config.efforts.as_deref().map_or(self.efforts, Efforts::of);
+        self
+    }
+}
+
+impl Efforts {
+    pub const fn of(mut efforts: &[Effort]) -> Self {
+        let mut has = [false; EVERY_EFFORT.len()];
+        while let [effort, rest @ ..] = efforts {
+            has[*effort as usize] = true;
+            efforts = rest;
+        }
+        Self(has)
+    }
+
+    /// The highest that is no more than `wanted`, or else the lowest.
+    pub fn nearest(self, wanted: Effort) -> Option<Effort> {
+        let mut efforts = EVERY_EFFORT.iter().copied().filter(|effort| self.0[*effort as usize]);
+        efforts.clone().rfind(|effort| *effort <= wanted).or_else(|| efforts.next())
     }
 }

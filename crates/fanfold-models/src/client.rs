@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fanfold_core::{Activity, Bill, Cause, Failure, Halt, Host, Pause, Reply, Usage};
+use fanfold_core::{Activity, Bill, Cause, Effort, Failure, Halt, Host, Pause, Reply, Usage};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    Fault, Meter, Provider, Request, Sending,
+    Fault, Manner, Meter, Provider, Request, Sending,
     catalog::Model,
     gate::{Closure, Gate, Permit},
     retry::{Setback, Tries},
@@ -14,6 +14,10 @@ use crate::{
 };
 
 const DEFAULT_MAX_TOKENS: u32 = 32_000;
+/// For a model whose limit is not known. Nearly every model allows this many.
+const CAUTIOUS_MAX_TOKENS: u32 = 16_384;
+/// No model takes a longer prompt, and one that is rejected is free.
+const LARGEST_PROMPT_TOKENS: u64 = 1 << 20;
 /// Below this a reply is too likely to be cut off to be worth buying.
 const LEAST_MAX_TOKENS: u32 = 4_096;
 /// How long a provider may answer nobody before the run pauses.
@@ -35,11 +39,19 @@ pub(crate) struct Line {
     pub gate: Gate,
 }
 
+/// A line, as one agent is to use it.
+pub(crate) struct Candidate {
+    pub line: Arc<Line>,
+    pub effort: Option<Effort>,
+}
+
 /// One agent's way to its model. Once it has turned to a substitute it stays there, which keeps the cache warm.
 pub struct Client {
     /// The chosen model, then its substitutes.
-    lines: Vec<Arc<Line>>,
+    candidates: Vec<Candidate>,
     current: usize,
+    /// A program stands in when none of them can answer.
+    hands_over: bool,
     stall: Option<Duration>,
 }
 
@@ -73,27 +85,28 @@ impl From<Halt> for Miss {
 }
 
 impl Client {
-    pub(crate) fn new(lines: Vec<Arc<Line>>, stall: Option<Duration>) -> Self {
-        Self { lines, current: 0, stall }
+    pub(crate) fn new(candidates: Vec<Candidate>, stall: Option<Duration>, hands_over: bool) -> Self {
+        Self { candidates, current: 0, hands_over, stall }
     }
 
     /// The most tokens that the model's context holds.
     pub fn context_tokens(&self) -> u64 {
-        self.lines[self.current].model.context_tokens
+        self.candidates[self.current].line.model.context_tokens
     }
 
     /// About how many of them `request` takes.
     pub fn likely_tokens(&self, request: Request<'_>) -> u64 {
-        Size::of(request, &self.lines[self.current].name).likely()
+        Size::of(request, &self.candidates[self.current].line.name).likely()
     }
 
     /// Returns without yielding once the reply is paid for, so that the caller can record it along with its bill.
     pub async fn ask(&mut self, request: Request<'_>, host: &dyn Host) -> Result<Reply, Unanswered> {
         let mut passed_over = None;
         loop {
-            let line = &self.lines[self.current];
-            let last_resort = self.current + 1 == self.lines.len();
-            match (Errand { line, request, host, last_resort }).run(self.stall).await {
+            let Candidate { line, effort } = &self.candidates[self.current];
+            let is_last = self.current + 1 == self.candidates.len();
+            let last_resort = is_last && !self.hands_over;
+            match (Errand { line, effort: *effort, request, host, last_resort }).run(self.stall).await {
                 Ok(reply) => {
                     if let Some((name, reason)) = passed_over {
                         host.notice(format!("ran on {} because {name} could not answer: {reason}", line.name));
@@ -101,7 +114,7 @@ impl Client {
                     return Ok(reply);
                 }
                 Err(Miss::Request(unanswered)) => return Err(unanswered),
-                Err(Miss::Model { halt, .. }) if last_resort => return Err(halt.into()),
+                Err(Miss::Model { halt, .. }) if is_last => return Err(halt.into()),
                 Err(Miss::Model { reason, .. }) => {
                     passed_over.get_or_insert((&line.name, reason));
                     self.current += 1;
@@ -114,6 +127,7 @@ impl Client {
 /// One request to one model, however many sendings it takes.
 struct Errand<'a> {
     line: &'a Line,
+    effort: Option<Effort>,
     request: Request<'a>,
     host: &'a dyn Host,
     last_resort: bool,
@@ -174,10 +188,9 @@ impl<'a> Errand<'a> {
     /// Reserves the worst case, sends the request once, and settles. `None` if the gate closed in the meantime.
     async fn send(&self, stall: Duration) -> Result<Option<Result<Reply, Fault>>, Halt> {
         let Line { name, id, model, provider, gate } = self.line;
-        let price = model.price();
-        // A longer prompt is rejected, which is free.
-        let prompt = Size::of(self.request, name).at_most().min(model.context_tokens);
-        let most = DEFAULT_MAX_TOKENS.min(model.output_tokens);
+        let price = model.price;
+        let prompt = Size::of(self.request, name).at_most().min(LARGEST_PROMPT_TOKENS.max(model.context_tokens));
+        let most = DEFAULT_MAX_TOKENS.min(model.output_tokens.unwrap_or(CAUTIOUS_MAX_TOKENS));
         let least = LEAST_MAX_TOKENS.min(most);
         let grant = self.host.reserve(price.worst_case(prompt, least), price.worst_case(prompt, most)).await?;
         if gate.check_open(self.patience()).is_err() {
@@ -185,8 +198,10 @@ impl<'a> Errand<'a> {
             return Ok(None);
         }
 
-        let request = Request { effort: self.request.effort.and_then(|effort| model.effort(effort)), ..self.request };
-        let sending = Sending { request, model: id, max_tokens: price.output_within(grant, prompt, most), stall };
+        let open_ended = model.output_tokens.is_none() && !price.is_metered();
+        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended };
+        let max_tokens = price.output_within(grant, prompt, most);
+        let sending = Sending { request: self.request, name, model: id, max_tokens, manner, stall };
         let mut meter = Meter::default();
         let sent = tokio::select! {
             biased;
@@ -195,11 +210,12 @@ impl<'a> Errand<'a> {
             () = self.host.paused(), if !price.is_metered() => Err(Halt::Stopped),
             sent = provider.send(sending, &mut meter, self.host) => Ok(sent),
         };
+        let was_used = meter.in_flight || meter.usage != Usage::default();
         self.host.settle(Bill {
             model: name.clone(),
             usage: meter.usage,
-            cost: price.of(meter.usage),
-            estimated: model.listed_price.is_none() && (meter.in_flight || meter.usage != Usage::default()),
+            cost: meter.charged.unwrap_or_else(|| price.of(meter.usage)),
+            estimated: model.estimated && was_used && meter.charged.is_none(),
             notional: false,
             lost: meter.in_flight,
         });

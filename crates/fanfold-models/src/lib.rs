@@ -16,7 +16,8 @@ mod retry;
 mod router;
 mod size;
 
-pub use catalog::DEFAULT_MODEL;
 pub use client::{Client, Unanswered};
-pub use provider::{Fault, Meter, Provider, Request, STRUCTURED_OUTPUT, Sending};
-pub use router::{Router, RouterSetup, Wanted};
+pub use provider::{Fault, Manner, Meter, Provider, Request, STRUCTURED_OUTPUT, Sending};
+pub use router::{
+    BUILT_IN_PROVIDERS, DEFAULT_MODEL, Program, ProgramKind, ProviderStatus, Route, Router, RouterSetup, Wanted,
+};

@@ -24,18 +24,6 @@ impl Rates {
             output: nanos(output),
         }
     }
-
-    pub const fn dearest(self, other: Self) -> Self {
-        const fn max(a: u64, b: u64) -> u64 {
-            if a > b { a } else { b }
-        }
-        Self {
-            input: max(self.input, other.input),
-            cache_write: max(self.cache_write, other.cache_write),
-            cache_read: max(self.cache_read, other.cache_read),
-            output: max(self.output, other.output),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +42,11 @@ impl Price {
 
     pub fn is_metered(&self) -> bool {
         *self != Self::FREE
+    }
+
+    /// Orders prices from the cheapest.
+    pub fn rank(&self) -> impl Ord + use<> {
+        (self.rates.output, self.rates.cache_read, self.rates_for(u64::MAX).output)
     }
 
     pub fn of(&self, usage: Usage) -> Cost {
@@ -92,11 +85,11 @@ impl Price {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catalog::ANTHROPIC;
+    use crate::catalog::{self, VENDORS};
 
     #[test]
     fn a_long_prompt_raises_the_price_of_the_whole_request() {
-        let price = ANTHROPIC.model("claude-haiku-5-5").price();
+        let price = catalog::find("claude-haiku-5-5").unwrap().price;
         let cost = |input_tokens| price.of(Usage { input_tokens, output_tokens: 1_000_000, ..Usage::default() });
         assert_eq!(cost(100_000), Cost::from_dollars(0.51));
         assert_eq!(cost(200_000), Cost::from_dollars(2.60));
@@ -106,7 +99,8 @@ mod tests {
     fn no_use_of_a_grant_costs_more_than_the_grant() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..5_000 {
-            let price = ANTHROPIC.models[rng.usize(..ANTHROPIC.models.len())].1.price();
+            let vendor = rng.choice(VENDORS).unwrap();
+            let price = rng.choice(vendor.models).unwrap().1.price;
             let bound = rng.u64(..300_000);
             let grant = rng.u64(price.worst_case(bound, 4_096).nanos()..=price.worst_case(bound, 32_000).nanos());
             let max_tokens = price.output_within(Cost::from_nanos(grant), bound, 32_000);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use fanfold_core::{Effort, Host, Preamble, Reply, Turn, Usage};
+use fanfold_core::{Cost, Effort, Host, Preamble, Reply, Turn, Usage};
 
 /// The tool through which a model gives an answer that must fit a schema.
 pub const STRUCTURED_OUTPUT: &str = "StructuredOutput";
@@ -15,23 +15,38 @@ pub struct Request<'a> {
     /// In order. [`Turn::Preamble`]s among them are skipped, and tasks, notes and summaries are all the user's words.
     /// A reply's tool calls are followed at once by their results.
     pub turns: &'a [Turn],
-    pub effort: Option<Effort>,
 }
 
 /// One sending of a [`Request`].
 pub struct Sending<'a> {
     pub request: Request<'a>,
+    /// `provider/model`, as replies record it.
+    pub name: &'a str,
     /// The provider's own name for the model.
     pub model: &'a str,
     pub max_tokens: u32,
+    pub manner: Manner,
     /// How long the provider may stay silent.
     pub stall: Duration,
+}
+
+/// How a model is to be asked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Manner {
+    /// One that the model takes.
+    pub effort: Option<Effort>,
+    /// The model decides for itself how much to think.
+    pub thinks: bool,
+    /// The model is free and its limits are unknown, so the length of a reply is best left to the server.
+    pub open_ended: bool,
 }
 
 /// What a request has used so far. It outlives a cancelled request, so that one is counted too.
 #[derive(Debug, Default)]
 pub struct Meter {
     pub usage: Usage,
+    /// What the provider says that it charged.
+    pub charged: Option<Cost>,
     /// The provider may be working on the request, and its end has not been seen.
     pub in_flight: bool,
 }

@@ -1,5 +1,10 @@
 //! From the name that a script wrote to a provider and its model.
 
+mod names;
+mod offer;
+mod program;
+mod source;
+
 use std::{
     collections::HashMap,
     path::PathBuf,
@@ -7,23 +12,35 @@ use std::{
     time::Duration,
 };
 
-use fanfold_core::{Pause, Refusal, excerpt};
+use fanfold_core::{Bill, Config, Effort, ModelConfig, Refusal, TIERS, Usage};
 
+use self::{
+    names::Choice,
+    source::{Means, Source},
+};
+pub use self::{
+    names::DEFAULT_MODEL,
+    offer::BUILT_IN_PROVIDERS,
+    program::{Program, ProgramKind},
+    source::ProviderStatus,
+};
 use crate::{
-    Client, Provider, anthropic,
-    catalog::{ANTHROPIC, DEFAULT_MODEL, DEFAULT_TIER, LOCAL, Offer, TIERS},
-    client::Line,
+    Client, Provider,
+    catalog::Model,
+    client::{Candidate, Line},
     gate::Gate,
 };
-
-/// The furthest that a name may be from a tier to be taken for a misspelling of it.
-const TYPO_DISTANCE: usize = 2;
 
 pub struct RouterSetup<'a> {
     /// Looks up an environment variable.
     pub env: &'a dyn Fn(&str) -> Option<String>,
-    /// For calls that name none.
+    pub config: &'a Config,
+    /// `--force-model`: for every call, whatever it names.
+    pub force_model: Option<String>,
+    /// `--model`: for calls that name none.
     pub default_model: Option<String>,
+    /// `--effort`: for calls that name none.
+    pub effort: Option<Effort>,
     /// Where tiers resolve, if an earlier leg of the run fixed that.
     pub provider: Option<String>,
     /// Where downloaded models are kept.
@@ -33,44 +50,59 @@ pub struct RouterSetup<'a> {
 /// What a call asks of its model.
 #[derive(Clone, Copy, Default)]
 pub struct Wanted<'a> {
-    /// A tier, an id or `provider/model`. `None` is the run's default.
+    /// As the call or its definition names it. `None` is the run's default.
     pub model: Option<&'a str>,
+    /// As the call or its definition names it.
+    pub effort: Option<Effort>,
     pub fallback: &'a [String],
+    /// The name of the route to begin at, such as a job's plan. Those before it are left out.
+    pub planned: Option<&'a str>,
     /// Whether the agent has tools, other than the one for a structured answer.
     pub tools: bool,
     pub stall: Option<Duration>,
+}
+
+/// One way to get a call done.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    /// `provider/model`, or the provider alone when `id` is empty.
+    pub name: String,
+    /// The provider's own name for the model. Empty for an ACP agent's own default.
+    pub id: String,
+    /// One that the model takes.
+    pub effort: Option<Effort>,
+    /// `None` for a model that [`Router::client`] serves.
+    pub program: Option<Program>,
 }
 
 /// Serves one leg of a run: what it learns of a refused key or a spent quota lasts as long as it does.
 pub struct Router {
     /// In order of preference.
     sources: Vec<Source>,
+    config: Config,
+    force_model: Option<String>,
     default_model: Option<String>,
+    effort: Option<Effort>,
     tier_provider: Option<String>,
     lines: Mutex<HashMap<String, Arc<Line>>>,
 }
 
-struct Source {
-    offer: &'static Offer,
-    /// `None` if it is not set up.
-    provider: Option<Arc<dyn Provider>>,
-}
-
-enum Name<'a> {
-    Tier(usize),
-    Model(&'a Source, &'a str),
-}
-
 impl Router {
-    /// Opens no connection and reads no file.
+    /// Opens no connection and reads no file. It only looks for programs.
     pub fn new(setup: RouterSetup<'_>) -> Self {
-        let sources = vec![
-            Source { offer: &ANTHROPIC, provider: anthropic::from_env(setup.env) },
-            Source { offer: &LOCAL, provider: local_provider(&setup) },
-        ];
-        let first = sources.iter().find(|source| source.provider.is_some());
-        let tier_provider = setup.provider.or_else(|| first.map(|source| source.offer.name.to_owned()));
-        Self { sources, default_model: setup.default_model, tier_provider, lines: Mutex::default() }
+        let mut router = Self {
+            sources: source::all(&setup),
+            config: setup.config.clone(),
+            force_model: setup.force_model,
+            default_model: setup.default_model,
+            effort: setup.effort,
+            tier_provider: setup.provider.or_else(|| setup.config.provider.clone()),
+            lines: Mutex::default(),
+        };
+        if router.tier_provider.is_none() {
+            router.tier_provider = router.first_provider().map(|source| source.name.clone());
+        }
+        router
     }
 
     /// Where tiers resolve.
@@ -78,154 +110,145 @@ impl Router {
         self.tier_provider.as_deref()
     }
 
-    /// One line for the launch: the default model, and any other provider that was available.
+    /// One line for the launch: the default model, and any other provider that tiers could have resolved on.
     pub fn describe(&self) -> String {
-        let Ok((chosen, id)) = self.locate(None, false) else { return "no model provider is set up".to_owned() };
-        let limit = if chosen.offer.tools { "" } else { ", for calls with `tools: []`" };
+        let Ok(chosen) = self.first_choice(Wanted::default()) else { return "no model provider is set up".to_owned() };
+        let mut line = chosen.name();
+        let tier_provider = self.provider().filter(|name| *name != chosen.source.name && self.config.tiers.is_empty());
+        if !chosen.source.has_tools() {
+            line += ", for calls with `tools: []`";
+        } else if self.force_model.is_some() {
+            return line + ", for every call";
+        } else if self.tiers_borrow_default() {
+            line += ", also for tiers that no provider serves";
+        } else if let Some(name) = tier_provider {
+            line += &format!(", with tiers on {name}");
+        }
+        let others = self.ready().filter(|source| source.tiers().is_some()).map(|source| source.name.as_str());
         let others: Vec<_> =
-            self.set_up().map(|source| source.offer.name).filter(|name| *name != chosen.offer.name).collect();
-        let others =
-            if others.is_empty() { String::new() } else { format!(" (also available: {})", others.join(", ")) };
-        format!("{}/{id}{limit}{others}", chosen.offer.name)
+            others.filter(|name| *name != chosen.source.name && Some(*name) != tier_provider).collect();
+        if others.is_empty() { line } else { format!("{line} (also available: {})", others.join(", ")) }
+    }
+
+    /// Every provider, in order of preference.
+    pub fn survey(&self) -> Vec<ProviderStatus> {
+        self.sources.iter().map(Source::status).collect()
+    }
+
+    /// The variables that config names as keys, which no command may see.
+    pub fn secret_variables(&self) -> Vec<String> {
+        self.config.providers.values().filter_map(|provider| provider.api_key_env.clone()).collect()
     }
 
     /// Whether calls that name no model cost money.
     pub fn metered(&self) -> bool {
-        self.locate(None, false).is_ok_and(|(source, id)| source.offer.model(id).price().is_metered())
+        self.first_choice(Wanted::default()).is_ok_and(|choice| self.model(choice).price.is_metered())
     }
 
-    /// Checks that `model` is a name that could be routed, given the provider.
-    pub fn check(&self, model: &str) -> Result<(), String> {
-        self.parse(model).map(drop)
-    }
-
-    /// The model that `wanted` runs on, as `provider/model`. Its fallbacks must be usable too.
+    /// The name of the route that `wanted` begins on. Its fallbacks must be usable too.
     pub fn plan(&self, wanted: Wanted<'_>) -> Result<String, Refusal> {
-        let (source, id) = self.locate(wanted.model, wanted.tools)?;
-        for name in wanted.fallback {
-            self.locate(Some(name), wanted.tools)?;
-        }
-        Ok(format!("{}/{id}", source.offer.name))
+        Ok(self.choices(wanted)?[0].name())
     }
 
-    pub fn client(&self, wanted: Wanted<'_>) -> Result<Client, Refusal> {
-        let (source, id) = self.locate(wanted.model, wanted.tools)?;
-        let mut lines = vec![self.line(source, id)?];
-        for name in wanted.fallback {
-            let (source, id) = self.locate(Some(name), wanted.tools)?;
-            lines.push(self.line(source, id)?);
-        }
-        if let Some(understudy) = source.offer.understudy(id) {
-            lines.push(self.line(source, understudy)?);
-        }
-        Ok(Client::new(lines, wanted.stall))
-    }
-
-    fn parse<'a>(&'a self, name: &'a str) -> Result<Name<'a>, String> {
-        // Claude Code's suffix for a long context, which current models have anyway.
-        let name = name.trim().trim_end_matches("[1m]");
-        if let Some(tier) = tier_named(if name == "inherit" { DEFAULT_MODEL } else { name }) {
-            return Ok(Name::Tier(tier));
-        }
-        let (provider, id) = name.split_once('/').unwrap_or((name, DEFAULT_MODEL));
-        if let Some(source) = self.source(provider).filter(|_| !id.is_empty()) {
-            return Ok(Name::Model(source, tier_named(id).map_or(id, |tier| source.offer.tiers[tier])));
-        }
-        let claims = |source: &&Source| source.offer.id_prefix.is_some_and(|prefix| name.starts_with(prefix));
-        match self.sources.iter().find(claims) {
-            Some(source) if !name.contains('/') => Ok(Name::Model(source, name)),
-            _ => Err(self.unknown(name)),
-        }
-    }
-
-    fn unknown(&self, name: &str) -> String {
-        let name = excerpt(name, 80);
-        let distance = |tier: &&str| strsim::osa_distance(&name.to_lowercase(), tier);
-        let remedy = match TIERS.into_iter().filter(|tier| distance(tier) <= TYPO_DISTANCE).min_by_key(distance) {
-            Some(tier) => format!("did you mean `{tier}`?"),
-            None => {
-                let providers: Vec<_> = self.sources.iter().map(|source| source.offer.name).collect();
-                let (tiers, providers) = (TIERS.join(", "), providers.join(", "));
-                format!("name a tier ({tiers}), a `claude-…` id, or `provider/model` (providers: {providers})")
-            }
-        };
-        format!("unknown model `{name}`: {remedy}")
-    }
-
-    fn locate<'a>(&'a self, name: Option<&'a str>, tools: bool) -> Result<(&'a Source, &'a str), Refusal> {
-        let name = name.filter(|name| *name != "inherit").or(self.default_model.as_deref());
-        let (source, id) = match name.map_or(Ok(Name::Tier(DEFAULT_TIER)), |name| self.parse(name)) {
-            Err(message) => return Err(Refusal::Unsupported(message)),
-            Ok(Name::Model(source, id)) => (source, id),
-            Ok(Name::Tier(tier)) => {
-                let source = self.tier_source(tools)?;
-                (source, source.offer.tiers[tier])
-            }
-        };
-        source.provider()?;
-        if tools && !source.offer.tools {
-            let provider = source.offer.name;
-            return Err(Refusal::Unsupported(format!(
-                "`{provider}` models cannot use tools: give the call `tools: []`, or another model"
-            )));
-        }
-        Ok((source, id))
-    }
-
-    /// The run's provider. If that has no tools, a call that needs them goes to one set up since, as its pause advised.
-    fn tier_source(&self, tools: bool) -> Result<&Source, Refusal> {
-        let suits = |source: &&Source| source.offer.tools || !tools;
-        let fixed = self.provider().and_then(|name| self.source(name));
-        fixed.filter(suits).or_else(|| self.set_up().find(suits)).ok_or_else(|| {
-            let ways: Vec<_> = self.sources.iter().filter(suits).map(|source| source.offer.how_to_set_up).collect();
-            let lack = match self.set_up().next() {
-                Some(source) => format!("a call needs tools, which `{}` models cannot use", source.offer.name),
-                None => "no model provider is set up".to_owned(),
+    /// The chosen model, then its fallbacks and its understudy. Never empty.
+    pub fn routes(&self, wanted: Wanted<'_>) -> Result<Vec<Route>, Refusal> {
+        let route = |choice: Choice<'_>| {
+            let program = match choice.source.means()? {
+                Means::Program(program) => Some(Program::clone(program)),
+                Means::Api(_) => None,
             };
-            blocked(format!("{lack}. To set up a provider, {}", ways.join("; or ")))
-        })
+            let effort = self.effort(choice, &self.model(choice), wanted.effort);
+            Ok(Route { name: choice.name(), id: choice.id.to_owned(), effort, program })
+        };
+        self.choices(wanted)?.into_iter().map(route).collect()
     }
 
-    fn line(&self, source: &Source, id: &str) -> Result<Arc<Line>, Refusal> {
-        let provider = source.provider()?;
+    /// Serves the leading routes that are not programs. If a program follows them, the client does not wait for a quota
+    /// or sit out a long outage, and ends in [`fanfold_core::Halt::Blocked`].
+    pub fn client(&self, wanted: Wanted<'_>) -> Result<Client, Refusal> {
+        let choices = self.choices(wanted)?;
+        let mut candidates = Vec::new();
+        for choice in &choices {
+            let Means::Api(provider) = choice.source.means()? else { break };
+            let line = self.line(*choice, provider);
+            candidates.push(Candidate { effort: self.effort(*choice, &line.model, wanted.effort), line });
+        }
+        if candidates.is_empty() {
+            return Err(Refusal::Unsupported(format!("`{}` is a program, not a model's API", choices[0].name())));
+        }
+        let hands_over = candidates.len() < choices.len();
+        Ok(Client::new(candidates, wanted.stall, hands_over))
+    }
+
+    /// Prices what a program used on a route. `served` is the id of the model that answered, or empty if it did not say.
+    pub fn bill(&self, route: &str, served: &str, usage: Usage) -> Bill {
+        let (provider, id) = route.split_once('/').unwrap_or((route, ""));
+        let id = if served.is_empty() { id } else { served };
+        let (name, model) = match self.source(provider).map(|source| Choice { source, id, tier: None }) {
+            Some(choice) => (choice.name(), self.model(choice)),
+            None => (route.to_owned(), crate::catalog::SELF_HOSTED.unpriced(id)),
+        };
+        let estimated = model.estimated && usage != Usage::default();
+        Bill { model: name, usage, cost: model.price.of(usage), estimated, ..Bill::default() }
+    }
+
+    fn first_choice<'a>(&'a self, wanted: Wanted<'a>) -> Result<Choice<'a>, Refusal> {
+        self.choose(self.force_model.as_deref().or(wanted.model), wanted.tools)
+    }
+
+    fn choices<'a>(&'a self, wanted: Wanted<'a>) -> Result<Vec<Choice<'a>>, Refusal> {
+        let first = self.first_choice(wanted)?;
+        let fallback = if self.force_model.is_some() { &[] } else { wanted.fallback };
+        let fallback = fallback.iter().map(|name| self.choose(Some(name), wanted.tools));
+        let mut choices = vec![first];
+        for choice in fallback.chain(self.understudy(first, wanted.tools).map(Ok)) {
+            let choice = choice?;
+            if !choices.iter().any(|other| other.id == choice.id && other.source.name == choice.source.name) {
+                choices.push(choice);
+            }
+        }
+        if let Some(planned) = wanted.planned {
+            match choices.iter().position(|choice| choice.name() == planned) {
+                Some(position) => drop(choices.drain(..position)),
+                // It was planned on a machine where names mean something else.
+                None => choices[0] = Choice { tier: first.tier, ..self.choose(Some(planned), wanted.tools)? },
+            }
+        }
+        Ok(choices)
+    }
+
+    fn effort(&self, choice: Choice<'_>, model: &Model, named: Option<Effort>) -> Option<Effort> {
+        let of_model = || self.model_configs(choice).filter_map(|config| config.effort).last();
+        let of_tier = || self.config.tiers.get(TIERS[choice.tier?])?.effort;
+        model.efforts.nearest(named.or(self.effort).or_else(of_model).or_else(of_tier).or(self.config.effort)?)
+    }
+
+    fn model(&self, choice: Choice<'_>) -> Model {
+        self.model_configs(choice).fold(choice.source.model(choice.id), Model::configured)
+    }
+
+    /// The more particular comes last.
+    fn model_configs(&self, choice: Choice<'_>) -> impl Iterator<Item = &ModelConfig> {
+        let models = &self.config.models;
+        // At a gateway an id can look like another provider's `provider/model`.
+        let by_id = models.get(choice.id).filter(|_| !choice.id.contains('/'));
+        by_id.into_iter().chain(if models.is_empty() { None } else { models.get(&choice.name()) })
+    }
+
+    fn line(&self, choice: Choice<'_>, provider: &Arc<dyn Provider>) -> Arc<Line> {
         let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
-        let line = lines.entry(format!("{}/{id}", source.offer.name)).or_insert_with_key(|name| {
-            let (model, provider) = (source.offer.model(id), provider.clone());
-            Arc::new(Line { name: name.clone(), id: id.to_owned(), model, provider, gate: Gate::new() })
+        let line = lines.entry(choice.name()).or_insert_with_key(|name| {
+            let (id, model, provider) = (choice.id.to_owned(), self.model(choice), provider.clone());
+            Arc::new(Line { name: name.clone(), id, model, provider, gate: Gate::new() })
         });
-        Ok(line.clone())
+        line.clone()
     }
 
     fn source(&self, name: &str) -> Option<&Source> {
-        self.sources.iter().find(|source| source.offer.name == name)
+        self.sources.iter().find(|source| source.name == name)
     }
 
-    fn set_up(&self) -> impl Iterator<Item = &Source> {
-        self.sources.iter().filter(|source| source.provider.is_some())
+    fn ready(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(|source| source.is_ready())
     }
-}
-
-impl Source {
-    fn provider(&self) -> Result<&Arc<dyn Provider>, Refusal> {
-        let Offer { name, how_to_set_up, .. } = self.offer;
-        self.provider.as_ref().ok_or_else(|| blocked(format!("the provider `{name}` is not set up: {how_to_set_up}")))
-    }
-}
-
-#[cfg(feature = "local-model")]
-fn local_provider(setup: &RouterSetup<'_>) -> Option<Arc<dyn Provider>> {
-    Some(Arc::new(crate::local::Local::new(setup.cache_dir.clone(), setup.env)))
-}
-
-#[cfg(not(feature = "local-model"))]
-fn local_provider(_: &RouterSetup<'_>) -> Option<Arc<dyn Provider>> {
-    None
-}
-
-fn tier_named(name: &str) -> Option<usize> {
-    TIERS.iter().position(|tier| tier.eq_ignore_ascii_case(name))
-}
-
-fn blocked(message: String) -> Refusal {
-    Refusal::Blocked(Pause::Provider { message })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fanfold_core::{Effort, Footprint, Halt, Host, Job, Turn};
+use fanfold_core::{Footprint, Halt, Host, Job, Turn};
 use fanfold_models::{Client, Request, Unanswered};
 use serde_json::Value;
 
@@ -20,7 +20,6 @@ pub struct Agent<'a> {
     pub kit: Arc<Kit>,
     pub client: Client,
     pub conversation: Conversation,
-    pub effort: Option<Effort>,
     max_turns: Option<u32>,
 }
 
@@ -29,12 +28,11 @@ impl<'a> Agent<'a> {
     pub fn begin(backend: &'a Builtin, job: Job, kit: Arc<Kit>, client: Client, host: &'a dyn Host) -> Self {
         let Job { call, turns, note, .. } = job;
         let definition = call.definition.as_deref();
-        let effort = call.effort.or_else(|| definition?.effort);
         let max_turns = call.max_turns.or_else(|| definition?.max_turns);
         let mut conversation = Conversation::default();
         let fresh = !turns.iter().any(|turn| matches!(turn, Turn::Task(_)));
         turns.into_iter().for_each(|turn| conversation.push(turn));
-        let mut agent = Self { backend, host, kit, client, conversation, effort, max_turns };
+        let mut agent = Self { backend, host, kit, client, conversation, max_turns };
 
         if fresh {
             agent.renew_preamble();
@@ -92,7 +90,7 @@ impl<'a> Agent<'a> {
 
     async fn ask(&mut self) -> Result<(), Halt> {
         self.renew_preamble();
-        let request = request(&self.conversation, &self.kit, self.effort);
+        let request = request(&self.conversation, &self.kit);
         if self.is_nearly_full(request) {
             return Box::pin(self.compact("the context is nearly full")).await;
         }
@@ -113,6 +111,6 @@ impl<'a> Agent<'a> {
 }
 
 /// It takes the recorded preamble, since an equal one can differ in the order of its keys, which a provider notices.
-pub fn request<'a>(conversation: &'a Conversation, kit: &'a Kit, effort: Option<Effort>) -> Request<'a> {
-    Request { preamble: conversation.preamble().unwrap_or(&kit.preamble), turns: conversation.turns(), effort }
+pub fn request<'a>(conversation: &'a Conversation, kit: &'a Kit) -> Request<'a> {
+    Request { preamble: conversation.preamble().unwrap_or(&kit.preamble), turns: conversation.turns() }
 }

@@ -54,7 +54,7 @@ impl Agent<'_> {
 
     /// Asks within the conversation, which is cached and whole. If that overflows, asks about ever shorter digests.
     async fn summary(&mut self) -> Result<Option<String>, Halt> {
-        let whole = request(&self.conversation, &self.kit, self.effort);
+        let whole = request(&self.conversation, &self.kit);
         let turns = [whole.turns, &[Turn::Note(words::SUMMARISE.to_owned())]].concat();
         if let Some(summary) = usable(self.client.ask(Request { turns: &turns, ..whole }, self.host).await)? {
             return Ok(Some(summary));
@@ -66,7 +66,7 @@ impl Agent<'_> {
         for halvings in 0..HALVINGS {
             let digest = digest(whole.turns, room >> halvings);
             let turns = [Turn::Task(format!("A record of your work:\n\n{digest}\n\n{}", words::SUMMARISE))];
-            match self.client.ask(Request { preamble: &preamble, turns: &turns, ..whole }, self.host).await {
+            match self.client.ask(Request { preamble: &preamble, turns: &turns }, self.host).await {
                 Err(Unanswered::ContextFull(_)) => {}
                 answer => return usable(answer),
             }

@@ -51,7 +51,7 @@ impl Builtin {
 impl Backend for Builtin {
     fn plan(&self, call: &Call) -> Result<Plan, Refusal> {
         let kit = self.kit(call)?;
-        Ok(Plan { model: self.router.plan(wanted(named_model(call), call, &kit))? })
+        Ok(Plan { model: self.router.plan(wanted(None, call, &kit))? })
     }
 
     async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt> {
@@ -61,9 +61,17 @@ impl Backend for Builtin {
     }
 }
 
-fn wanted<'a>(model: Option<&'a str>, call: &'a Call, kit: &Kit) -> Wanted<'a> {
+fn wanted<'a>(planned: Option<&'a str>, call: &'a Call, kit: &Kit) -> Wanted<'a> {
     let stall = call.stall_ms.map(Duration::from_millis);
-    Wanted { model, fallback: &call.fallback, tools: !kit.allowance.tools.is_empty(), stall }
+    let effort = call.effort.or_else(|| call.definition.as_ref()?.effort);
+    Wanted {
+        model: named_model(call),
+        effort,
+        fallback: &call.fallback,
+        planned,
+        tools: !kit.allowance.tools.is_empty(),
+        stall,
+    }
 }
 
 /// For a job that was planned somewhere else.

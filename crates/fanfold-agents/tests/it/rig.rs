@@ -41,8 +41,15 @@ impl Rig {
             "ANTHROPIC_API_KEY" => Some(server.key().to_owned()),
             _ => None,
         };
-        let router =
-            Router::new(RouterSetup { env: &env, default_model: None, provider: None, cache_dir: root.join("cache") });
+        let router = Router::new(RouterSetup {
+            env: &env,
+            config: &Default::default(),
+            force_model: None,
+            effort: None,
+            default_model: None,
+            provider: None,
+            cache_dir: root.join("cache"),
+        });
         let toolbox = Setup {
             workspace: root.join("work"),
             policy: Arc::default(),

@@ -7,7 +7,7 @@ use fanfold_core::{Block, Content, Effort, Reply, Turn};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Request, STRUCTURED_OUTPUT, Sending, catalog::Offer};
+use crate::{Request, STRUCTURED_OUTPUT, Sending};
 
 /// The API refuses text that is blank.
 const BLANK: &str = "(empty)";
@@ -121,9 +121,9 @@ impl<T> Marked<T> {
     }
 }
 
-pub fn body(offer: &Offer, sending: &Sending<'_>) -> Vec<u8> {
-    let Request { preamble, turns, effort } = sending.request;
-    let is_own = |reply: &Reply| reply.model.split_once('/') == Some((offer.name, sending.model));
+pub fn body(sending: &Sending<'_>) -> Vec<u8> {
+    let Request { preamble, turns } = sending.request;
+    let is_own = |reply: &Reply| reply.model == sending.name;
     let mut messages = messages(turns, is_own);
 
     // Tools come first in the prompt, so a mark before the schema lets agents with different schemas share them.
@@ -142,8 +142,8 @@ pub fn body(offer: &Offer, sending: &Sending<'_>) -> Vec<u8> {
         max_tokens: sending.max_tokens,
         stream: true,
         // Thinking that is not shown streams nothing, and a long spell of it would look like a stall.
-        thinking: offer.model(sending.model).adaptive_thinking.then_some(Thinking::Adaptive { display: "summarized" }),
-        output_config: effort.map(|effort| OutputConfig { effort }),
+        thinking: sending.manner.thinks.then_some(Thinking::Adaptive { display: "summarized" }),
+        output_config: sending.manner.effort.map(|effort| OutputConfig { effort }),
         tools: tools.collect(),
         system: (!is_blank(&preamble.system)).then(|| [Marked::new(Part::Text { text: &preamble.system }, true)]),
         messages,

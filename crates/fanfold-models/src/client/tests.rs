@@ -44,7 +44,7 @@ impl<F: Fn(Seen<'_>) -> Result<Duration, Fault> + Send + Sync> Provider for Scri
 
 fn line(name: &str, script: impl Fn(Seen<'_>) -> Result<Duration, Fault> + Send + Sync + 'static) -> Arc<Line> {
     let provider = Arc::new(Scripted { script, start: Instant::now(), busy: AtomicUsize::new(0) });
-    Arc::new(Line { name: name.into(), id: name.into(), model: ANTHROPIC.unlisted, provider, gate: Gate::new() })
+    Arc::new(Line { name: name.into(), id: name.into(), model: ANTHROPIC.unlisted(name), provider, gate: Gate::new() })
 }
 
 fn throttled(seconds: Option<u64>) -> Result<Duration, Fault> {
@@ -52,8 +52,9 @@ fn throttled(seconds: Option<u64>) -> Result<Duration, Fault> {
 }
 
 async fn ask(lines: &[&Arc<Line>], prompt: &str, host: &RecordingHost) -> Result<Reply, Unanswered> {
-    let request = Request { preamble: &Preamble::default(), turns: &[Turn::Task(prompt.into())], effort: None };
-    Client::new(lines.iter().copied().cloned().collect(), None).ask(request, host).await
+    let request = Request { preamble: &Preamble::default(), turns: &[Turn::Task(prompt.into())] };
+    let candidates = lines.iter().map(|line| Candidate { line: Arc::clone(line), effort: None });
+    Client::new(candidates.collect(), None, false).ask(request, host).await
 }
 
 struct Crowd {

@@ -3,7 +3,7 @@
 use std::{error::Error, net::IpAddr, sync::OnceLock, time::Duration};
 
 use reqwest::{
-    Client, ClientBuilder, RequestBuilder, Url,
+    Client, ClientBuilder, Method, RequestBuilder, Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
     redirect,
 };
@@ -15,8 +15,14 @@ const SHORTEST_SECRET: usize = 8;
 
 /// A value from the operator, with the name under which to ask for a better one.
 pub struct Setting {
-    pub name: &'static str,
+    pub name: String,
     pub value: String,
+}
+
+impl Setting {
+    pub fn url(&self) -> Option<Url> {
+        Url::parse(&self.value).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
 }
 
 pub struct Credential {
@@ -27,74 +33,75 @@ pub struct Credential {
 }
 
 pub struct Endpoint {
-    base_url: Setting,
-    path: &'static str,
+    address_name: String,
+    url: Url,
     headers: &'static [(&'static str, &'static str)],
-    credential: Credential,
+    credential: Option<Credential>,
     /// Made for the first request, since loading the system's roots takes longer than a whole short run.
-    connection: OnceLock<Result<(Client, Url), String>>,
+    client: OnceLock<Result<Client, String>>,
 }
 
 impl Endpoint {
     pub fn new(
-        base_url: Setting,
+        address_name: String,
+        mut url: Url,
         path: &'static str,
         headers: &'static [(&'static str, &'static str)],
-        credential: Credential,
+        credential: Option<Credential>,
     ) -> Self {
-        Self { base_url, path, headers, credential, connection: OnceLock::new() }
+        // Tools differ on whether a base URL ends in the API's version, so both forms are taken.
+        let base = url.path().trim_end_matches('/');
+        let version = path.rsplit_once('/').map_or("", |(version, _)| version);
+        url.set_path(&format!("{}{path}", base.strip_suffix(version).unwrap_or(base)));
+        Self { address_name, url, headers, credential, client: OnceLock::new() }
     }
 
     /// Fails with the cause and the remedy.
     pub fn post(&self) -> Result<RequestBuilder, String> {
-        let (client, url) = self.connection.get_or_init(|| self.connect()).as_ref()?;
-        let Credential { key, header, scheme } = &self.credential;
+        self.request(Method::POST, self.url.clone())
+    }
+
+    fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, String> {
+        let request = self.client.get_or_init(|| self.connect()).as_ref()?.request(method, url);
+        let Some(Credential { key, header, scheme }) = &self.credential else { return Ok(request) };
         let mut value = HeaderValue::try_from(format!("{scheme}{}", key.value))
             .map_err(|_| format!("{} holds a character that no key has, such as a line break", key.name))?;
         value.set_sensitive(true);
-        Ok(client.post(url.clone()).header(*header, value))
+        Ok(request.header(*header, value))
     }
 
     /// What to do about an address that does not work. It leaves out the parts of a URL that can hold a secret.
     pub fn address_remedy(&self) -> String {
-        let origin = Url::parse(&self.base_url.value).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        format!("check {} and the connection to {origin}", self.base_url.name)
+        format!("check {} and the connection to {}", self.address_name, self.url.origin().ascii_serialization())
     }
 
-    pub fn key_name(&self) -> &'static str {
-        self.credential.key.name
+    pub fn key_remedy(&self) -> String {
+        match &self.credential {
+            Some(credential) => format!("the key was refused; check {}", credential.key.name),
+            None => "the server wants a key; name its variable with `api_key_env` in config".to_owned(),
+        }
     }
 
     /// Strikes the key out of a server's words.
     pub fn redact(&self, text: &str) -> String {
-        let key = &self.credential.key.value;
+        let key = self.credential.as_ref().map_or("", |credential| &credential.key.value);
         if key.len() < SHORTEST_SECRET { text.to_owned() } else { text.replace(key, "[key]") }
     }
 
-    fn connect(&self) -> Result<(Client, Url), String> {
-        let mut url = Url::parse(&self.base_url.value)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| format!("{} must be a URL that begins with https:// or http://", self.base_url.name))?;
-        // Tools differ on whether a base URL ends in the API's version, so both forms are taken.
-        let base = url.path().trim_end_matches('/');
-        let version = self.path.rsplit_once('/').map_or("", |(version, _)| version);
-        url.set_path(&format!("{}{}", base.strip_suffix(version).unwrap_or(base), self.path));
-
+    fn connect(&self) -> Result<Client, String> {
         let headers: HeaderMap = [(CONTENT_TYPE, "application/json")]
             .into_iter()
             .chain(self.headers.iter().map(|(name, value)| (HeaderName::from_static(name), *value)))
             .map(|(name, value)| (name, HeaderValue::from_static(value)))
             .collect();
         let mut builder = client_builder().default_headers(headers).connect_timeout(CONNECT_TIMEOUT);
-        if url.scheme() == "http" {
+        if self.url.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }
-        if is_loopback(&url) {
+        if is_loopback(&self.url) {
             builder = builder.no_proxy();
         }
-        let client = builder.build().map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))?;
-        Ok((client, url))
+        builder.build().map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))
     }
 }
 
@@ -107,7 +114,7 @@ pub fn client_builder() -> ClientBuilder {
     Client::builder().user_agent(concat!("fanfold/", env!("CARGO_PKG_VERSION"))).redirect(redirect::Policy::none())
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

@@ -18,7 +18,7 @@ use reqwest::{
 use tokio::time::timeout;
 
 use self::endpoint::root_cause;
-pub use self::endpoint::{Credential, Endpoint, Setting};
+pub use self::endpoint::{Credential, Endpoint, Setting, is_loopback};
 use crate::{Fault, Meter, Provider, Sending};
 
 /// Enough for any API's error, and keeps a wrong address from filling memory.
@@ -132,9 +132,7 @@ impl<W: Wire> Remote<W> {
             Fault::Unavailable(message) if status == StatusCode::NOT_FOUND => {
                 Fault::Unavailable(format!("{message}; {}", self.endpoint.address_remedy()))
             }
-            Fault::Unavailable(message) => {
-                Fault::Unavailable(format!("the key was refused; check {} ({message})", self.endpoint.key_name()))
-            }
+            Fault::Unavailable(message) => Fault::Unavailable(format!("{} ({message})", self.endpoint.key_remedy())),
             fault => fault,
         }
     }

@@ -2,14 +2,22 @@
 
 use std::time::Duration;
 
-use fanfold_core::{Effort, Halt, Pause, Preamble, Reply, Turn};
+use fanfold_core::{Config, Effort, Halt, Pause, Preamble, Refusal, Reply, Turn};
 use fanfold_models::{Request, Router, RouterSetup, Unanswered, Wanted};
 use fanfold_testkit::{Recording, RecordingHost, Server};
 
 pub fn router_with(variables: &[(&str, &str)], default_model: Option<&str>, provider: Option<&str>) -> Router {
     let env = |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string());
     let (default_model, provider) = (default_model.map(String::from), provider.map(String::from));
-    Router::new(RouterSetup { env: &env, default_model, provider, cache_dir: "unused".into() })
+    Router::new(RouterSetup {
+        env: &env,
+        config: &Config::default(),
+        force_model: None,
+        effort: None,
+        default_model,
+        provider,
+        cache_dir: "unused".into(),
+    })
 }
 
 pub struct Rig {
@@ -44,9 +52,12 @@ impl Rig {
     }
 
     pub async fn ask_as(&self, host: &RecordingHost) -> Result<Reply, Unanswered> {
-        let wanted = Wanted { model: Some(self.model), stall: self.stall, ..Wanted::default() };
-        let request = Request { preamble: &self.preamble, turns: &self.turns, effort: self.effort };
-        self.router.client(wanted).unwrap().ask(request, host).await
+        let wanted = Wanted { model: Some(self.model), effort: self.effort, stall: self.stall, ..Wanted::default() };
+        let request = Request { preamble: &self.preamble, turns: &self.turns };
+        match self.router.client(wanted) {
+            Err(Refusal::Blocked(pause)) => Err(Halt::Blocked(pause).into()),
+            client => client.unwrap().ask(request, host).await,
+        }
     }
 
     /// The message with which the run would pause.

@@ -31,7 +31,7 @@ fn a_name_is_a_tier_an_id_or_a_providers_model() {
 fn an_unknown_name_is_refused_with_a_suggestion() {
     let router = router_with(&[], None, None);
     assert_eq!(router.check("sonet"), Err("unknown model `sonet`: did you mean `sonnet`?".into()));
-    for name in ["", "anthropic/", "nowhere/model"] {
+    for name in ["", "nonesuch"] {
         assert!(router.check(name).unwrap_err().contains("name a tier"), "{name}");
     }
     assert_eq!(router.check("opus"), Ok(()));

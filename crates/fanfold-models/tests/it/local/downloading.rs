@@ -172,12 +172,15 @@ async fn a_pause_does_not_wait_for_a_download_and_lets_go_of_it() {
     let _never_released = hold(&bench);
     let router = Router::new(RouterSetup {
         env: &|name| bench.variable(name),
+        config: &Default::default(),
+        force_model: None,
+        effort: None,
         default_model: Some(format!("local/{MODEL}")),
         provider: None,
         cache_dir: bench.cache.path().to_owned(),
     });
     let mut client = router.client(Wanted::default()).unwrap();
-    let request = Request { preamble: &question.preamble, turns: &question.turns, effort: None };
+    let request = Request { preamble: &question.preamble, turns: &question.turns };
     let mut asking = pin!(client.ask(request, &host));
     drive(&mut asking, &host, is_part_way).await;
     host.pause();

@@ -69,8 +69,15 @@ impl Question {
     }
 
     async fn ask_as(&self, local: &Local, host: &RecordingHost) -> Result<Reply, Fault> {
-        let request = Request { preamble: &self.preamble, turns: &self.turns, effort: None };
-        let sending = Sending { request, model: self.model, max_tokens: self.max_tokens, stall: Duration::ZERO };
+        let request = Request { preamble: &self.preamble, turns: &self.turns };
+        let sending = Sending {
+            request,
+            name: self.model,
+            manner: Default::default(),
+            model: self.model,
+            max_tokens: self.max_tokens,
+            stall: Duration::ZERO,
+        };
         let mut meter = Meter::default();
         let reply = local.send(sending, &mut meter, host).await?;
         assert_eq!((meter.usage, meter.in_flight), (reply.usage, false));
