@@ -45,7 +45,10 @@ impl Site {
     pub fn router(&self, settings: &Settings) -> Router {
         Router::new(RouterSetup {
             env: &|name| std::env::var(name).ok(),
+            config: &self.config,
+            force_model: settings.force_model.clone(),
             default_model: settings.model.clone(),
+            effort: settings.effort,
             provider: settings.provider.clone(),
             cache_dir: self.machine.cache.clone(),
         })

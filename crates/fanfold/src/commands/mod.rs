@@ -2,6 +2,7 @@
 
 mod completions;
 mod detach;
+mod doctor;
 mod gc;
 mod list;
 mod resume;
@@ -45,6 +46,8 @@ enum Command {
     Retry(steer::Target),
     /// Delete old runs
     Gc(gc::Args),
+    /// Check the providers, config and sandbox, and say how to mend what is missing
+    Doctor(doctor::Args),
     /// Let this project's fanfold.toml set up providers
     Trust(trust::Args),
     /// Print a script that completes fanfold's commands in a shell
@@ -68,6 +71,7 @@ impl Cli {
             Command::Stop(target) => steer::stop(target, machine, ui).await,
             Command::Retry(target) => steer::retry(target, machine, ui).await,
             Command::Gc(args) => gc::gc(&args, machine, ui),
+            Command::Doctor(args) => doctor::doctor(&args, machine, ui).await,
             Command::Trust(args) => trust::trust(&args, machine, ui),
             Command::Completions(args) => completions::completions(&args, ui),
             Command::Watchdog(args) => detach::watchdog(&args, machine, ui),

@@ -3,6 +3,7 @@
 mod agents;
 mod args;
 mod ceilings;
+mod config;
 mod conformance;
 mod crashes;
 mod detach;
@@ -20,3 +21,5 @@ mod staleness;
 mod statuses;
 mod steering;
 mod terminal;
+mod web;
+mod needs;
