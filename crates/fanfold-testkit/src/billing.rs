@@ -26,6 +26,8 @@ const PRICES: [(&str, [u64; 3]); 7] = [
 /// This model bills a whole request at the other prices once its prompt has more tokens than this.
 const LONG_PROMPT: (&str, u64, [u64; 3]) = ("claude-haiku-5-5", 100_000, [500, 2_500, 50]);
 
+const SEARCH_PRICE: u64 = 10_000_000;
+
 pub(crate) fn tokens(text: &str) -> u64 {
     (text.len() as u64).div_ceil(BYTES_PER_TOKEN)
 }
@@ -36,6 +38,7 @@ pub(crate) struct Charge {
     pub usage: Usage,
     /// The part of the cache write that is kept for an hour, and not five minutes.
     pub hour_write_tokens: u64,
+    pub searches: u64,
 }
 
 pub(crate) struct Bill {
@@ -46,7 +49,7 @@ pub(crate) struct Bill {
 impl Charge {
     /// For the prompt, and for the output.
     pub fn bills(&self, model: &str) -> [Bill; 2] {
-        let Self { usage, hour_write_tokens } = *self;
+        let Self { usage, hour_write_tokens, searches } = *self;
         let [input, output, cache_read] = match LONG_PROMPT {
             (id, tokens, prices) if model.contains(id) && usage.prompt_tokens() > tokens => prices,
             _ => PRICES.into_iter().find(|(family, _)| model.contains(family)).unwrap_or(PRICES[0]).1,
@@ -57,7 +60,7 @@ impl Charge {
             + hour_write_tokens * input * 2;
         [
             (Usage { output_tokens: 0, ..usage }, for_prompt),
-            (Usage { output_tokens: usage.output_tokens, ..Usage::default() }, usage.output_tokens * output),
+            (Usage { output_tokens: usage.output_tokens, ..Usage::default() }, usage.output_tokens * output + searches * SEARCH_PRICE),
         ]
         .map(|(usage, nanos)| Bill { usage, cost: Cost::from_nanos(nanos) })
     }
@@ -139,7 +142,7 @@ impl Cache {
             cache_write_tokens: cached - read,
             output_tokens: 0,
         };
-        Charge { usage, hour_write_tokens: cached_for_an_hour.saturating_sub(read) }
+        Charge { usage, hour_write_tokens: cached_for_an_hour.saturating_sub(read), searches: 0 }
     }
 
     pub fn write(&mut self, prompt: &Prompt) {

@@ -26,7 +26,7 @@ use tokio::{net::TcpListener, time::sleep};
 use crate::{
     ApiError, Gate, Request, Response,
     billing::{Bill, Charge, Prompt, tokens},
-    response::{Close, Opening, Part},
+    response::{Close, Opening, Part, Search},
     rules::ensure,
     server::{KEY, Shared},
     wire::{self, Events, Wire, fresh_id},
@@ -157,7 +157,8 @@ fn consult_script(shared: &Shared, request: &Request) -> Response {
 }
 
 fn charge(response: &Response, quote: Charge, max_tokens: u64) -> Charge {
-    let mut charge = response.usage.map_or(quote, |usage| Charge { usage, hour_write_tokens: 0 });
+    let mut charge = response.usage.map_or(quote, |usage| Charge { usage, ..Charge::default() });
+    charge.searches = u64::from(matches!(response.search, Some(Search::Found(_))));
     let counted = response.parts.iter().map(|part| match part {
         Part::Text(text) | Part::Thinking(text) => tokens(text),
         Part::Tool { name, arguments } => tokens(name) + tokens(arguments),

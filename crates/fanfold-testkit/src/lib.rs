@@ -24,6 +24,7 @@ mod exchange;
 mod host;
 mod openai;
 mod process;
+mod process_list;
 mod programs;
 mod request;
 mod require;
@@ -36,6 +37,7 @@ mod wire;
 
 pub use host::{Recording, RecordingHost, Reservation};
 pub use process::{Output, Running};
+pub use process_list::Process;
 pub use programs::peer;
 pub use request::{Request, ToolOutput};
 pub use require::require;

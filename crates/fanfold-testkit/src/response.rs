@@ -15,6 +15,7 @@ const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 #[must_use]
 pub struct Response {
     pub(crate) opening: Opening,
+    pub(crate) search: Option<Search>,
     pub(crate) parts: Vec<Part>,
     pub(crate) stop: Option<StopReason>,
     pub(crate) close: Close,
@@ -45,6 +46,14 @@ pub(crate) enum Part {
     Text(String),
     Thinking(String),
     Tool { name: String, arguments: String },
+}
+
+/// A use of the vendor's own web search, ahead of the content.
+#[derive(Clone, Debug)]
+pub(crate) enum Search {
+    /// The title and URL of each page.
+    Found(Vec<(String, String)>),
+    Failed,
 }
 
 /// What follows a stream's content.
@@ -126,6 +135,17 @@ impl Response {
             (None, Some(schema)) => Self::text(Schema::fill(schema).to_string()),
             (None, None) => Self::text("ok"),
         }
+    }
+
+    /// The vendor's web search finds these titles and URLs, for a fee. Chat completions have no such search.
+    pub fn search(pages: &[(&str, &str)]) -> Self {
+        let pages = pages.iter().map(|&(title, url)| (title.into(), url.into())).collect();
+        Self { search: Some(Search::Found(pages)), ..Self::default() }
+    }
+
+    /// The vendor's web search is unavailable, which is free and no error of the API.
+    pub fn failed_search() -> Self {
+        Self { search: Some(Search::Failed), ..Self::default() }
     }
 
     /// The model declines.

@@ -15,9 +15,13 @@ const OPTIONAL_FIELDS: &str = "cache_control container diagnostics inference_geo
 const OPTIONAL_TOOL_FIELDS: &str =
     "allowed_callers cache_control defer_loading description eager_input_streaming input_examples strict type";
 
+/// What a request may add if it asks for any beta, as `claude` does.
+const BETA_FIELDS: &str = "context_management";
+
 /// Expects content that was a bare string to have been made a text block.
-pub(super) fn request(body: &Value) -> Checked {
-    fields("", body, "model max_tokens messages", OPTIONAL_FIELDS)?;
+pub(super) fn request(body: &Value, beta: bool) -> Checked {
+    let optional = if beta { &format!("{OPTIONAL_FIELDS} {BETA_FIELDS}") } else { OPTIONAL_FIELDS };
+    fields("", body, "model max_tokens messages", optional)?;
     string("model", &body["model"])?;
     settings(body)?;
     tools(optional_list("tools", &body["tools"])?)?;
@@ -63,6 +67,12 @@ fn settings(body: &Value) -> Checked {
 fn tools(tools: &[Value]) -> Checked {
     let mut names = HashSet::new();
     for (index, tool) in tools.iter().enumerate() {
+        if tool["type"] == "web_search_20250305" {
+            let path = format!("tools.{index}.web_search_20250305");
+            fields(&path, tool, "type name", "allowed_domains blocked_domains cache_control max_uses user_location")?;
+            one_of(&format!("{path}.name"), &tool["name"], &["web_search"])?;
+            continue;
+        }
         let path = format!("tools.{index}.custom");
         fields(&path, tool, "name input_schema", OPTIONAL_TOOL_FIELDS)?;
         let name = text(&tool["name"]);
@@ -82,7 +92,7 @@ fn tools(tools: &[Value]) -> Checked {
 }
 
 fn message(path: &str, message: &Value, model: &str) -> Checked {
-    fields(path, message, "role content", "")?;
+    fields(path, message, "role content", if message["role"] == "system" { "output_config" } else { "" })?;
     one_of(&format!("{path}.role"), &message["role"], &["user", "assistant", "system"])?;
     let kinds: &[&str] = match text(&message["role"]) {
         "user" => &["text", "image", "tool_result"],

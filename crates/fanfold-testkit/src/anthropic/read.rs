@@ -33,7 +33,7 @@ pub(super) fn read(head: &Parts, mut body: Value) -> Result<(Request, Prompt), S
     if let Some(messages) = body.get_mut("messages") {
         expand_within(messages);
     }
-    check::request(&body)?;
+    check::request(&body, head.headers.contains_key("anthropic-beta"))?;
 
     Ok((conversation(&body), prompt(&mut body)?))
 }

@@ -35,6 +35,18 @@ fn the_bill_follows_the_prices_and_max_tokens() {
 }
 
 #[test]
+fn a_long_prompt_makes_the_whole_of_a_haiku_request_dearer() {
+    for (input_tokens, dollars) in [(100_000, 0.01 + 0.0005), (100_001, 0.0500005 + 0.0025)] {
+        let usage = Usage { input_tokens, output_tokens: 1000, ..Usage::default() };
+        let server = Server::sequence([Response::text("ok").usage(usage)]);
+        let mut request = hello();
+        request["model"] = json!("claude-haiku-5-5");
+        post(&server, &request);
+        assert_eq!(server.tally().bill, Cost::from_dollars(dollars));
+    }
+}
+
+#[test]
 fn an_hour_in_the_cache_costs_double() {
     let server = Server::sequence([Response::empty()]);
     let mut request = asking(vec![text("a", 1000)]);

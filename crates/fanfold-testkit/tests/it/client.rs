@@ -33,10 +33,14 @@ pub fn assistant(content: impl Into<Value>) -> Value {
 }
 
 pub fn send_with(server: &Server, headers: &str, body: &Value) -> TcpStream {
-    let (key, body) = (server.key(), body.to_string());
-    let head = format!("host: test\r\nconnection: close\r\nx-api-key: {key}\r\ncontent-length: {}\r\n", body.len());
+    send_to(server, "/v1/messages", &format!("x-api-key: {}\r\n{headers}", server.key()), body)
+}
+
+pub fn send_to(server: &Server, path: &str, headers: &str, body: &Value) -> TcpStream {
+    let body = body.to_string();
+    let head = format!("host: test\r\nconnection: close\r\ncontent-length: {}\r\n", body.len());
     let mut socket = TcpStream::connect(server.address()).unwrap();
-    socket.write_all(format!("POST /v1/messages HTTP/1.1\r\n{head}{headers}\r\n{body}").as_bytes()).unwrap();
+    socket.write_all(format!("POST {path} HTTP/1.1\r\n{head}{headers}\r\n{body}").as_bytes()).unwrap();
     socket
 }
 

@@ -10,7 +10,7 @@ use fanfold_testkit::{Request, Response, Signal, require, wait_until};
 use serde_json::json;
 
 use crate::{
-    processes::{marked_sleep, processes, running},
+    processes::{marked_sleep, running},
     rig::{Expect, Rig, assert_contains, title},
 };
 
@@ -47,12 +47,12 @@ fn no_process_outlives_its_run_and_a_command_that_was_cut_off_is_not_repeated() 
         let rig = Rig::new(&format!(r"await agent('work\nBash echo ran >> effects; (setsid {sleep} &); {sleep}')"));
         let mut run = rig.begin(flags);
         wait_until(|| running(&rig, &sleep).len() == 2);
-        let children: Vec<_> = processes(&rig).into_iter().filter(|it| it.parent == run.pid() as i32).collect();
+        let children: Vec<_> = rig.processes().into_iter().filter(|it| it.parent == run.pid() as i32).collect();
         assert!(children.iter().any(|child| child.command.ends_with("__script")));
         run.signal(signal);
         run.wait();
         let is_left = |id, command: &str| command.contains(&sleep) || children.iter().any(|child| child.id == id);
-        wait_until(|| !processes(&rig).iter().any(|process| is_left(process.id, &process.command)));
+        wait_until(|| !rig.processes().iter().any(|process| is_left(process.id, &process.command)));
 
         rig.resume(&[]).expect_code(0);
         assert_contains(&rig.sent()[0].tool_results()[0].text, told);
@@ -124,5 +124,5 @@ fn a_run_survives_being_killed_at_random_moments() {
             }
         }
     }
-    wait_until(|| !processes(&rig).iter().any(|process| process.command.contains(&sleep)));
+    wait_until(|| !rig.processes().iter().any(|process| process.command.contains(&sleep)));
 }

@@ -4,10 +4,7 @@ use fanfold_testkit::{Output, Response, Signal, require, wait_until};
 use rustix::process::{Pid, kill_process};
 use serde_json::json;
 
-use crate::{
-    processes::processes,
-    rig::{Expect, Rig, assert_contains, items, title},
-};
+use crate::rig::{Expect, Rig, assert_contains, items, title};
 
 /// Stops the run when dropped, so that a failed test leaves nothing behind.
 struct Detached<'a> {
@@ -26,7 +23,7 @@ impl<'a> Detached<'a> {
     /// The run's own processes, which have its scratch folder on their command line.
     fn ids(&self, role: &str) -> Vec<i32> {
         let ending = format!("{role} {}", self.folder);
-        processes(self.rig).into_iter().filter(|it| it.command.ends_with(&ending)).map(|it| it.id).collect()
+        self.rig.processes().into_iter().filter(|it| it.command.ends_with(&ending)).map(|it| it.id).collect()
     }
 
     fn kill_worker(&self) {

@@ -8,14 +8,15 @@ use crate::{
     ApiError, Request, Response,
     billing::Charge,
     openai::{CREATED_AT, REFUSAL, errors, usage},
-    response::Part,
+    response::{Part, Search},
     wire::{Events, event, fresh_id, halves},
 };
 
 pub(super) fn events(response: &Response, request: &Request, charge: &Charge) -> Events {
     let (mut stream, body) = (Stream::new(&request.model), request.json());
     let start = stream.start();
-    let mut items: Vec<_> = response.parts.iter().map(|part| Item::of(part, &request.model, &body)).collect();
+    let mut items: Vec<_> = response.search.iter().map(|search| Item::search(search, &body)).collect();
+    items.extend(response.parts.iter().map(|part| Item::of(part, &request.model, &body)));
     let reason = response.stop_reason();
     if reason == StopReason::Refusal {
         items.push(Item::message("refusal", json!({ "type": "refusal", "refusal": REFUSAL }), "refusal"));
@@ -118,6 +119,18 @@ impl Item {
         });
         let between = part_events("content_part", "content_index", kind, &part, field);
         Self { between, done: with(with(added.clone(), "content", [part]), "status", "completed"), added }
+    }
+
+    /// The sources have no titles, and come only if they are asked for.
+    fn search(search: &Search, body: &Value) -> Self {
+        let added = json!({ "id": fresh_id("ws"), "type": "web_search_call", "status": "in_progress" });
+        let mut done = with(added.clone(), "action", json!({ "type": "search", "queries": ["q"] }));
+        done["status"] = if matches!(search, Search::Failed) { "failed" } else { "completed" }.into();
+        let included = body["include"].as_array().is_some_and(|all| all.contains(&"web_search_call.action.sources".into()));
+        if let (Search::Found(pages), true) = (search, included) {
+            done["action"]["sources"] = pages.iter().map(|(_, url)| json!({ "type": "url", "url": url })).collect();
+        }
+        Self { added, between: Vec::new(), done }
     }
 
     fn reasoning(thought: &str, model: &str, summarised: bool) -> Self {
