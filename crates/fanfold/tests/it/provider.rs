@@ -80,7 +80,9 @@ fn a_silent_command_and_a_wait_for_a_slot_are_not_stalls() {
 
 #[test]
 fn a_missing_key_pauses_with_the_remedy() {
-    let rig = Rig::new("return await agent('work')").adjusted(|sealed| sealed.without_env("ANTHROPIC_API_KEY"));
+    // With no PATH, no coding agent that is installed here can stand in.
+    let rig = Rig::new("return await agent('work')")
+        .adjusted(|sealed| sealed.without_env("ANTHROPIC_API_KEY").with_env("PATH", "/nonexistent"));
     assert_eq!(rig.launch(&[]).says("ANTHROPIC_API_KEY").says("fanfold resume").report(4)["status"], "paused");
 
     let key = rig.server.key();
