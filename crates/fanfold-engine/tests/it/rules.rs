@@ -1,6 +1,7 @@
 //! Single rules, each on the smallest script that goes wrong without it, in many orders.
 
-use fanfold_core::{Ending, Reason, Staleness};
+use fanfold_core::{Ending, Event, Pause, Reason, Staleness};
+use fanfold_engine::Command;
 use fastrand::Rng;
 
 use crate::{
@@ -90,5 +91,16 @@ fn a_revert_continues_the_writer_that_an_edit_overwrote() {
             assert_eq!(reverted.asked[0].reason, Reason::Stale { staleness: Staleness::Superseded });
             assert!(reverted.started[0].conversation.is_some() && reverted.started[0].note.is_some());
         }
+    });
+}
+
+#[test]
+fn a_pause_stops_the_scripts_timers() {
+    in_many_orders(|rng| {
+        let script = script("return Promise.race([agent('slow'), sleep(20).then(() => 'late')])");
+        let paused =
+            run(&script, &[], &Conditions { command: Some((2, Command::Pause(None))), ..Conditions::calm() }, rng);
+        assert_eq!(paused.ending, Ending::Paused(Pause::User));
+        assert!(!paused.journal.iter().any(|(stamped, _)| matches!(stamped.event, Event::TimerFired { .. })));
     });
 }

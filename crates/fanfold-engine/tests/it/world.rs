@@ -48,6 +48,7 @@ struct World<'a> {
     engine: Engine,
     vm: Vm,
     now: Now,
+    all_paused: bool,
     journal: Journal,
     durable: usize,
     agents: BTreeMap<CallId, Agent>,
@@ -71,6 +72,7 @@ pub fn run(script: &Script, journal: &[(Stamped, Option<Turn>)], conditions: &Co
         rng,
         vm: Vm::new(),
         now: Now::default(),
+        all_paused: false,
         journal: journal.to_vec(),
         durable: journal.len(),
         agents: BTreeMap::new(),
@@ -102,6 +104,7 @@ impl World<'_> {
     fn run(&mut self) -> Ending {
         for moves in 0..100_000 {
             if let Some((_, command)) = self.conditions.command.filter(|(after, _)| *after == moves) {
+                self.all_paused = command == Command::Pause(None);
                 drop(self.engine.command(command, self.now));
             }
             if let Some(Conclusion { ending, retries, .. }) = self.perform_effects() {
@@ -135,6 +138,8 @@ impl World<'_> {
                 self.engine.handle(Input::Durable(Seq(self.durable as u64)), self.now);
             }
             Move::Agent(id) => {
+                // A paused agent may take any time to stop, and no timer must notice.
+                self.now.steady += if self.all_paused { 1_000 } else { 0 };
                 let agent = self.agents.get_mut(&id).unwrap();
                 let fails = agent.state == State::InFlight && (self.conditions.fails)(&agent.prompt, self.rng);
                 for report in agent.step(self.rng, fails) {

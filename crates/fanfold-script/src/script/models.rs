@@ -91,8 +91,9 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn field(&mut self, object: &'a Expression<'a>, key: &str) -> Vec<&'a Expression<'a>> {
-        let literal =
-            |value| if let &Expression::ObjectExpression(ref literal) = value { Some(&**literal) } else { None };
+        let literal = |value: &'a Expression<'a>| {
+            if let Expression::ObjectExpression(literal) = value { Some(&**literal) } else { None }
+        };
         self.values(object).into_iter().filter_map(literal).flat_map(|literal| self.own_field(literal, key)).collect()
     }
 

@@ -66,6 +66,11 @@ impl Ui {
         in_foreground && io::stderr().is_terminal()
     }
 
+    /// Leaves the cursor where the answer goes.
+    pub fn prompt(&self, question: &str) {
+        drop(write!(io::stderr(), "{} ", self.err.bold(question)));
+    }
+
     /// Anything but a yes is a no.
     pub fn confirm(&self, question: &str) -> bool {
         drop(write!(io::stderr(), "{} [y/N] ", self.err.bold(question)));
@@ -104,7 +109,7 @@ impl Ui {
     }
 
     pub fn summary(&self, id: &str, state: &RunState) {
-        self.say(&summary::summary(self.err, id, state));
+        self.say(&summary::summary(self.err, id, state, self.err.interactive));
     }
 }
 

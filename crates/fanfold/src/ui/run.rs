@@ -23,7 +23,7 @@ impl Ui {
         if let Some(Ending::Returned(value)) = &state.ending {
             lines.extend([String::new(), paint.dim("RESULT"), clean(&shown(value))]);
         }
-        lines.push(summary::summary(paint, id, state));
+        lines.push(summary::summary(paint, id, state, false));
         self.print(&lines.join("\n"))
     }
 

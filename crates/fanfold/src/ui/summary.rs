@@ -9,8 +9,10 @@ const MESSAGE_CHARACTERS: usize = 400;
 /// Of models, and of phases. `--json` has them all.
 const MOST_SHARES: usize = 12;
 
-pub fn summary(paint: Paint, id: &str, state: &RunState) -> String {
-    let report = state.report(id);
+/// Beneath a board, the cost of each phase is already on the screen.
+pub fn summary(paint: Paint, id: &str, state: &RunState, beneath_board: bool) -> String {
+    let mut report = state.report(id);
+    report.by_phase.retain(|_| !beneath_board);
     let mut lines = vec![String::new()];
     if report.dry_run && report.agents.total > 0 {
         lines.extend([shape(paint, state), String::new()]);
