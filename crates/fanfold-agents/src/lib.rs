@@ -4,7 +4,7 @@ mod builtin;
 mod dry_run;
 mod memo;
 
-pub use builtin::{Builtin, BuiltinSetup};
+pub use builtin::{Builtin, BuiltinSetup, SEARCH_REMEDY};
 pub use dry_run::DryRun;
 
 /// The model that a call or its definition names.

@@ -39,7 +39,7 @@ pub use settings::{Settings, Tolerance};
 pub use state::{CallState, CallStatus, Ledger, RunState};
 pub use text::{decode_text, excerpt};
 pub use turn::{Block, Content, Preamble, Reply, StopReason, ToolCall, ToolResult, ToolSpec, Turn};
-pub use web::{WEB_FETCH, WEB_SEARCH, WEB_TOOLS, names_tool};
+pub use web::{Hit, WEB_FETCH, WEB_SEARCH, WEB_TOOLS, names_tool};
 
 /// For `skip_serializing_if`, which keeps journals small and keeps a call's key stable as options are added.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -1,4 +1,6 @@
-//! Which web tools a call asks for, so that a run can stop before an agent has to do without them.
+//! The web tools: which of them a call asks for, so that a run can stop before an agent has to do without.
+
+use serde_json::Value;
 
 use crate::{Call, Permission, Policy, Rule, ToolLimits};
 
@@ -30,6 +32,27 @@ const FILLERS: [&str; 20] = [
     "write",
 ];
 const BANS: [&str; 10] = ["avoid", "cannot", "don't", "don’t", "neither", "never", "no", "nor", "not", "without"];
+
+/// A page that a search found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hit {
+    pub url: String,
+    /// These two may be empty.
+    pub title: String,
+    pub extract: String,
+}
+
+impl Hit {
+    /// Search services agree on `url` and `title`, but not on the name of the field that holds the extract.
+    pub fn read(result: &Value, extract: &str) -> Option<Self> {
+        let text = |field: &str| result[field].as_str().map(str::to_owned);
+        Some(Self {
+            url: text("url")?,
+            title: text("title").unwrap_or_default(),
+            extract: text(extract).unwrap_or_default(),
+        })
+    }
+}
 
 impl Policy {
     /// Whether agents may have this tool, which only for the web's tools is up to the operator.
@@ -91,7 +114,7 @@ fn ends_in_ban(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 

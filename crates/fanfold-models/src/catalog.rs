@@ -19,6 +19,8 @@ pub struct Model {
     pub efforts: Efforts,
     /// It decides for itself how much to think.
     pub thinks: bool,
+    /// Its provider searches the web for it.
+    pub searches: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,11 +47,12 @@ pub const SELF_HOSTED: Model = Model {
     output_tokens: None,
     efforts: Efforts::of(&[]),
     thinks: false,
+    searches: false,
 };
 
 const fn model(price: Price, context_tokens: u64, output_tokens: u32, efforts: &[Effort]) -> Model {
     let (output_tokens, efforts) = (Some(output_tokens), Efforts::of(efforts));
-    Model { price, estimated: false, context_tokens, output_tokens, efforts, thinks: true }
+    Model { price, estimated: false, context_tokens, output_tokens, efforts, thinks: true, searches: false }
 }
 
 const fn claude(input: f64, output: f64, cache_read: f64) -> Model {
@@ -155,7 +158,7 @@ pub const GOOGLE: Vendor = Vendor {
         ("gemini-4-carbon", gemini(4.0, 20.0, 0.2)),
         ("gemini-4-neon", gemini(3.0, 15.0, 0.15)),
         ("gemini-4-hydrogen", gemini(1.5, 7.5, 0.075)),
-        ("gemini-3.8-flash", gemini(0.75, 3.75, 0.075)),
+        ("gemini-3.8-flash", gemini(1.5, 7.5, 0.15)),
         ("gemini-3.5-flash", gemini(1.5, 9.0, 0.15)),
         ("gemini-3.5-flash-lite", gemini(0.3, 2.5, 0.03)),
         ("gemini-3.1-pro-preview", Model { price: stepped(200_000, 2.0, 12.0, 0.2), ..gemini(0.0, 0.0, 0.0) }),
@@ -168,9 +171,8 @@ pub const VENDORS: [&Vendor; 3] = [&ANTHROPIC, &OPENAI, &GOOGLE];
 
 /// A vendor's model, by its id there or at a gateway, as in `anthropic/claude-opus-5.5`.
 pub fn find(id: &str) -> Option<Model> {
-    let id = id.rsplit('/').next()?.trim_end_matches("[1m]");
-    // OpenAI's open weights are served, and priced, by others.
-    let vendor = VENDORS.into_iter().find(|vendor| id.starts_with(vendor.prefix) && !id.starts_with("gpt-oss"))?;
+    let vendor = VENDORS.into_iter().find(|vendor| vendor.made(id))?;
+    let id = bare(id).trim_end_matches("[1m]");
     let is_named = |name: &str| {
         let undotted = |byte| if byte == b'.' { b'-' } else { byte };
         id.split_at_checked(name.len()).is_some_and(|(start, rest)| {
@@ -181,6 +183,10 @@ pub fn find(id: &str) -> Option<Model> {
     Some(listed.map_or_else(|| vendor.unlisted(id), |(_, model)| *model))
 }
 
+fn bare(id: &str) -> &str {
+    id.rsplit_once('/').map_or(id, |(_, id)| id)
+}
+
 /// As in `-20251001` and `-2026-04-23`.
 fn is_date_suffix(text: &str) -> bool {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
@@ -188,6 +194,11 @@ fn is_date_suffix(text: &str) -> bool {
 }
 
 impl Vendor {
+    /// OpenAI's open weights do not count, since they are served and priced by others.
+    pub fn made(&self, id: &str) -> bool {
+        bare(id).starts_with(self.prefix) && !bare(id).starts_with("gpt-oss")
+    }
+
     pub fn unlisted(&self, id: &str) -> Model {
         self.unlisted.unpriced(id)
     }

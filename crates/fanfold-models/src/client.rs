@@ -1,10 +1,13 @@
 //! Gets a request answered: rate control, money, retries and substitutes, the same for every provider.
 
+mod search;
+
 use std::{sync::Arc, time::Duration};
 
-use fanfold_core::{Activity, Bill, Cause, Effort, Failure, Halt, Host, Pause, Reply, Usage};
+use fanfold_core::{Activity, Bill, Cause, Cost, Effort, Failure, Halt, Host, Pause, Reply, Usage};
 use tokio::time::{Instant, sleep_until};
 
+pub use self::search::Findings;
 use crate::{
     Fault, Manner, Meter, Provider, Request, Sending,
     catalog::Model,
@@ -52,6 +55,8 @@ pub struct Client {
     current: usize,
     /// A program stands in when none of them can answer.
     hands_over: bool,
+    /// Its requests are web searches.
+    searches: bool,
     stall: Option<Duration>,
 }
 
@@ -86,7 +91,7 @@ impl From<Halt> for Miss {
 
 impl Client {
     pub(crate) fn new(candidates: Vec<Candidate>, stall: Option<Duration>, hands_over: bool) -> Self {
-        Self { candidates, current: 0, hands_over, stall }
+        Self { candidates, current: 0, hands_over, searches: false, stall }
     }
 
     /// The most tokens that the model's context holds.
@@ -106,7 +111,8 @@ impl Client {
             let Candidate { line, effort } = &self.candidates[self.current];
             let is_last = self.current + 1 == self.candidates.len();
             let last_resort = is_last && !self.hands_over;
-            match (Errand { line, effort: *effort, request, host, last_resort }).run(self.stall).await {
+            let errand = Errand { line, effort: *effort, request, host, last_resort, searches: self.searches };
+            match errand.run(self.stall).await {
                 Ok(reply) => {
                     if let Some((name, reason)) = passed_over {
                         host.notice(format!("ran on {} because {name} could not answer: {reason}", line.name));
@@ -131,6 +137,7 @@ struct Errand<'a> {
     request: Request<'a>,
     host: &'a dyn Host,
     last_resort: bool,
+    searches: bool,
 }
 
 impl<'a> Errand<'a> {
@@ -189,17 +196,24 @@ impl<'a> Errand<'a> {
     async fn send(&self, stall: Duration) -> Result<Option<Result<Reply, Fault>>, Halt> {
         let Line { name, id, model, provider, gate } = self.line;
         let price = model.price;
-        let prompt = Size::of(self.request, name).at_most().min(LARGEST_PROMPT_TOKENS.max(model.context_tokens));
+        let size = Size::of(self.request, name);
+        let prompt = size.at_most().min(LARGEST_PROMPT_TOKENS.max(model.context_tokens));
         let most = DEFAULT_MAX_TOKENS.min(model.output_tokens.unwrap_or(CAUTIOUS_MAX_TOKENS));
         let least = LEAST_MAX_TOKENS.min(most);
-        let grant = self.host.reserve(price.worst_case(prompt, least), price.worst_case(prompt, most)).await?;
+        let (prompt, most, fee) = if self.searches {
+            (prompt + search::MOST_FOUND_TOKENS, least, search::FEE)
+        } else {
+            (prompt, most, Cost::ZERO)
+        };
+        let grant =
+            self.host.reserve(price.worst_case(prompt, least) + fee, price.worst_case(prompt, most) + fee).await? - fee;
         if gate.check_open(self.patience()).is_err() {
             self.host.settle(Bill { model: name.clone(), ..Bill::default() });
             return Ok(None);
         }
 
         let open_ended = model.output_tokens.is_none() && !price.is_metered();
-        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended };
+        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended, searches: self.searches };
         let max_tokens = price.output_within(grant, prompt, most);
         let sending = Sending { request: self.request, name, model: id, max_tokens, manner, stall };
         let mut meter = Meter::default();
@@ -210,12 +224,19 @@ impl<'a> Errand<'a> {
             () = self.host.paused(), if !price.is_metered() => Err(Halt::Stopped),
             sent = provider.send(sending, &mut meter, self.host) => Ok(sent),
         };
+        let mut is_guess = model.estimated;
+        // A reply that counted as free would let a run pass its ceiling and its budget.
+        if let (Ok(Ok(reply)), 0) = (&sent, meter.usage.prompt_tokens() + meter.usage.output_tokens) {
+            meter.usage = size.guess_usage(reply);
+            is_guess = price.is_metered();
+        }
         let was_used = meter.in_flight || meter.usage != Usage::default();
+        let fees = Cost::from_nanos(search::FEE.nanos() * u64::from(meter.searches));
         self.host.settle(Bill {
             model: name.clone(),
             usage: meter.usage,
-            cost: meter.charged.unwrap_or_else(|| price.of(meter.usage)),
-            estimated: model.estimated && was_used && meter.charged.is_none(),
+            cost: meter.charged.unwrap_or_else(|| price.of(meter.usage) + fees),
+            estimated: is_guess && was_used && meter.charged.is_none(),
             notional: false,
             lost: meter.in_flight,
         });

@@ -17,7 +17,15 @@ pub struct Request<'a> {
     pub turns: &'a [Turn],
 }
 
+impl Request<'_> {
+    /// The place in `turns` from which replies were made under the present preamble.
+    pub(crate) fn preamble_changed_at(&self) -> usize {
+        self.turns.iter().rposition(|turn| matches!(turn, Turn::Preamble(_))).unwrap_or(0)
+    }
+}
+
 /// One sending of a [`Request`].
+#[derive(Clone, Copy)]
 pub struct Sending<'a> {
     pub request: Request<'a>,
     /// `provider/model`, as replies record it.
@@ -39,6 +47,8 @@ pub struct Manner {
     pub thinks: bool,
     /// The model is free and its limits are unknown, so the length of a reply is best left to the server.
     pub open_ended: bool,
+    /// The request has no tools of its own, and is to use the provider's web search once.
+    pub searches: bool,
 }
 
 /// What a request has used so far. It outlives a cancelled request, so that one is counted too.
@@ -49,6 +59,10 @@ pub struct Meter {
     pub charged: Option<Cost>,
     /// The provider may be working on the request, and its end has not been seen.
     pub in_flight: bool,
+    /// The server is one that cuts a long prompt without saying so, and `usage` counts only what was left.
+    pub may_be_truncated: bool,
+    /// Web searches, which have a fee each.
+    pub searches: u32,
 }
 
 #[async_trait]

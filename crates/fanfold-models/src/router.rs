@@ -145,6 +145,12 @@ impl Router {
         self.first_choice(Wanted::default()).is_ok_and(|choice| self.model(choice).price.is_metered())
     }
 
+    /// Whether an agent would begin on a model's API that has no web search. The arguments are as in [`Wanted`].
+    pub fn lacks_search(&self, model: Option<&str>, planned: Option<&str>) -> bool {
+        let choices = self.choices(Wanted { model, planned, tools: true, ..Wanted::default() });
+        choices.is_ok_and(|all| matches!(all[0].source.means(), Ok(Means::Api(_))) && !all[0].source.searches)
+    }
+
     /// The name of the route that `wanted` begins on. Its fallbacks must be usable too.
     pub fn plan(&self, wanted: Wanted<'_>) -> Result<String, Refusal> {
         Ok(self.choices(wanted)?[0].name())
@@ -224,7 +230,8 @@ impl Router {
     }
 
     fn model(&self, choice: Choice<'_>) -> Model {
-        self.model_configs(choice).fold(choice.source.model(choice.id), Model::configured)
+        let known = Model { searches: choice.source.searches, ..choice.source.model(choice.id) };
+        self.model_configs(choice).fold(known, Model::configured)
     }
 
     /// The more particular comes last.

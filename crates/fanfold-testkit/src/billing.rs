@@ -60,7 +60,10 @@ impl Charge {
             + hour_write_tokens * input * 2;
         [
             (Usage { output_tokens: 0, ..usage }, for_prompt),
-            (Usage { output_tokens: usage.output_tokens, ..Usage::default() }, usage.output_tokens * output + searches * SEARCH_PRICE),
+            (
+                Usage { output_tokens: usage.output_tokens, ..Usage::default() },
+                usage.output_tokens * output + searches * SEARCH_PRICE,
+            ),
         ]
         .map(|(usage, nanos)| Bill { usage, cost: Cost::from_nanos(nanos) })
     }

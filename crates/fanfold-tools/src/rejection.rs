@@ -1,5 +1,7 @@
 //! Why a tool call did not do what was asked.
 
+use std::io;
+
 use fanfold_core::Permission;
 
 #[derive(Debug, PartialEq)]
@@ -8,6 +10,15 @@ pub(crate) enum Rejection {
     Failed(String),
     /// The call met a bound, which the operator hears of too.
     Denied { reason: String, needs: Option<Permission> },
+}
+
+impl From<Rejection> for io::Error {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Failed(message) => Self::other(message),
+            Rejection::Denied { reason, .. } => Self::new(io::ErrorKind::PermissionDenied, reason),
+        }
+    }
 }
 
 impl Rejection {

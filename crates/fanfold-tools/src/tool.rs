@@ -1,10 +1,10 @@
 //! The tools, as a model sees them.
 
-use fanfold_core::ToolSpec;
+use fanfold_core::{ToolSpec, WEB_FETCH, WEB_SEARCH};
 use serde_json::{Value, json};
 
 /// The name of every [`Tool`], in the order in which they are offered.
-pub const NAMES: [&str; 6] = ["Read", "Edit", "Write", "Grep", "Glob", "Bash"];
+pub const NAMES: [&str; 8] = ["Read", "Edit", "Write", "Grep", "Glob", "Bash", WEB_FETCH, WEB_SEARCH];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Tool {
@@ -14,10 +14,13 @@ pub enum Tool {
     Grep,
     Glob,
     Bash,
+    WebFetch,
+    WebSearch,
 }
 
 impl Tool {
-    pub const ALL: [Self; 6] = [Self::Read, Self::Edit, Self::Write, Self::Grep, Self::Glob, Self::Bash];
+    pub const ALL: [Self; 8] =
+        [Self::Read, Self::Edit, Self::Write, Self::Grep, Self::Glob, Self::Bash, Self::WebFetch, Self::WebSearch];
 
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tool| tool.name() == name)
@@ -29,7 +32,7 @@ impl Tool {
 
     /// Whether it can change nothing, and so may run beside others, or run again after a crash.
     pub fn only_reads(self) -> bool {
-        matches!(self, Self::Read | Self::Grep | Self::Glob)
+        matches!(self, Self::Read | Self::Grep | Self::Glob | Self::WebFetch | Self::WebSearch)
     }
 
     pub fn spec(self) -> ToolSpec {
@@ -75,6 +78,12 @@ impl Tool {
                  If a bound stops you, report it and do not work around it. Long output keeps both ends and names a \
                  file with all of it."
             }
+            Self::WebFetch => {
+                "Fetch a URL: a web page as Markdown, or JSON and other text as it is. You get the page itself, to \
+                 read for yourself. Runs no JavaScript and sends no login. A long page is cut, with the offset to go \
+                 on from."
+            }
+            Self::WebSearch => "Search the web. Gives titles, URLs and extracts; fetch a page before you rely on it.",
         }
     }
 
@@ -137,6 +146,15 @@ impl Tool {
                 }),
                 &["command"],
             ),
+            Self::WebFetch => (
+                json!({
+                    "url": plain("string"),
+                    "prompt": noted("string", "What you are looking for"),
+                    "offset": plain("integer"),
+                }),
+                &["url"],
+            ),
+            Self::WebSearch => (json!({ "query": plain("string") }), &["query"]),
         }
     }
 }
@@ -148,7 +166,7 @@ mod tests {
     #[test]
     fn every_request_carries_the_specs_so_they_stay_small() {
         let size = serde_json::to_string(&Tool::ALL.map(Tool::spec)).unwrap().len();
-        assert!(size < 4_300, "{size} bytes");
+        assert!(size < 5_000, "{size} bytes");
     }
 
     #[test]

@@ -2,15 +2,19 @@
 
 use std::{
     ffi::{OsStr, OsString},
+    io,
     path::PathBuf,
     pin::pin,
     sync::{Arc, OnceLock},
 };
 
-use fanfold_core::{Content, Denial, Footprint, Policy};
+use fanfold_core::{Content, Denial, Footprint, Hit, Policy};
 use serde_json::Value;
 
-use crate::{Tool, arguments::Arguments, bounds::Bounds, files, rejection::Rejection, search, shell::Shell};
+use crate::{
+    Guest, Lines, SearchFault, Supervised, Tool, arguments::Arguments, bounds::Bounds, files, rejection::Rejection,
+    search, shell::Shell, web::Web,
+};
 
 /// Not `Debug`, since `env` holds keys.
 #[derive(Clone)]
@@ -52,12 +56,18 @@ pub struct Toolbox {
     setup: Arc<Setup>,
     bounds: OnceLock<Arc<Bounds>>,
     shell: OnceLock<Arc<Shell>>,
+    web: Web,
 }
 
 impl Toolbox {
     /// Touches nothing.
     pub fn new(setup: Setup) -> Self {
-        Self { setup: Arc::new(setup), bounds: OnceLock::new(), shell: OnceLock::new() }
+        Self { setup: Arc::new(setup), bounds: OnceLock::new(), shell: OnceLock::new(), web: Web::default() }
+    }
+
+    /// Asks the SearXNG server at the base URL `server`.
+    pub async fn search_web(&self, server: &str, query: &str) -> Result<Vec<Hit>, SearchFault> {
+        self.web.search(server, query).await
     }
 
     /// Runs one tool call. Once `cancelled` resolves, a command or search stops, and what it had done is still reported.
@@ -68,7 +78,7 @@ impl Toolbox {
         access: Access,
         cancelled: impl Future<Output = ()> + Send,
     ) -> Output {
-        let bounds = self.bounds.get_or_init(|| Arc::new(Bounds::new(self.setup.clone())));
+        let bounds = self.bounds();
         let mut footprint = Footprint::default();
         let result = async {
             let (arguments, footprint, cancelled) = (Arguments::new(tool, input)?, &mut footprint, pin!(cancelled));
@@ -82,6 +92,8 @@ impl Toolbox {
                     let shell = self.shell.get_or_init(|| Arc::new(Shell::new(bounds.clone())));
                     shell.run(arguments, access, footprint, cancelled).await
                 }
+                Tool::WebFetch => self.web.fetch(&self.setup, arguments, cancelled).await,
+                Tool::WebSearch => Err(Rejection::failed("A search needs a search server or a model's provider.")),
             };
             text.map(Content::Text)
         }
@@ -97,6 +109,23 @@ impl Toolbox {
             }
         });
         Output { content, is_error, footprint }
+    }
+
+    /// The whole of a text file that Read may open, as it is. A missing one is [`io::ErrorKind::NotFound`].
+    pub async fn text(&self, path: String) -> io::Result<String> {
+        let bounds = self.bounds().clone();
+        tokio::task::spawn_blocking(move || files::text(&bounds, &path)).await?
+    }
+
+    /// Starts another maker's agent inside these bounds.
+    pub async fn host(&self, guest: Guest) -> io::Result<(Supervised, Lines)> {
+        let setup = self.setup.clone();
+        let job = blocking(move || guest.job(&setup)).await?;
+        Supervised::start(&self.bounds().helper, &job)
+    }
+
+    fn bounds(&self) -> &Arc<Bounds> {
+        self.bounds.get_or_init(|| Arc::new(Bounds::new(self.setup.clone())))
     }
 }
 

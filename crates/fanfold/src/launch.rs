@@ -95,8 +95,14 @@ impl Order {
         launch.changes = changes(&past.state, &launch);
         let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && router.metered());
         let misnamed = self.misnamed_models(router).map(|error| format!("a real run would be refused: {error}"));
-        let notices =
-            launch.changes.iter().map(Change::to_string).chain(self.sandbox_notice()).chain(misnamed).collect();
+        let notices = launch
+            .changes
+            .iter()
+            .map(Change::to_string)
+            .chain(self.sandbox_notice())
+            .chain(self.search_notice(router))
+            .chain(misnamed)
+            .collect();
         Leg { past, launch, script: self.script.clone(), args: self.args.clone(), max_agents, notices }
     }
 
@@ -116,7 +122,14 @@ impl Order {
         let instructions = self.site.project.instructions();
         notices.extend(instructions.warnings.iter().cloned());
         let toolbox = self.site.tools(&self.settings.policy, run);
-        Arc::new(Builtin::new(Arc::new(router), BuiltinSetup { instructions: instructions.text.clone(), toolbox }))
+        Arc::new(Builtin::new(
+            Arc::new(router),
+            BuiltinSetup {
+                instructions: instructions.text.clone(),
+                toolbox,
+                searxng_url: self.site.config.searxng_url.clone(),
+            },
+        ))
     }
 
     /// Runs legs until one ends for good, and prints how it went.
@@ -144,8 +157,10 @@ impl Order {
             let LegEnd { state, again } =
                 fanfold_engine::run(leg, journal, backend, self.site.clone(), &mut controls, &mut progress).await?;
             progress.finish(&state);
-            let Some(redo) = again else { break state };
-            self.redo = redo;
+            if again.is_none() && !self.settle_pause(&state, &mut controls, ui).await {
+                break state;
+            }
+            self.redo = again.unwrap_or_default();
             let journal = run.journal()?;
             let past = journal.past()?;
             opened = (journal, past, self.router()?);

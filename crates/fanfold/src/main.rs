@@ -6,6 +6,7 @@ mod error;
 mod input;
 mod launch;
 mod machine;
+mod needs;
 mod options;
 mod runs;
 mod signals;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use fanfold_core::{Footprint, Halt, Host, Job, Turn};
 use fanfold_models::{Client, Request, Unanswered};
+use fanfold_tools::Tool;
 use serde_json::Value;
 
 use super::{
-    Builtin,
+    Builtin, SEARCH_REMEDY,
     conversation::{Conversation, Step},
     kit::Kit,
     words::{self, Cue},
@@ -43,6 +44,9 @@ impl<'a> Agent<'a> {
                     definition.name,
                     missing.join(", ")
                 ));
+            }
+            if backend.setup.toolbox.policy.allow_web && agent.kit.off.contains(&Tool::WebSearch) {
+                host.notice(format!("it had no way to search the web; {SEARCH_REMEDY}"));
             }
         }
         agent.settle_doubt();

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fanfold_core::{AgentDefinition, Call, Preamble, ToolLimits};
+use fanfold_core::{AgentDefinition, Call, Policy, Preamble, Rule, ToolLimits};
+use fanfold_tools::Tool;
 use serde_json::Value;
 
 use super::{BuiltinSetup, limits::Allowance, structured::Structured, words};
@@ -14,21 +15,26 @@ pub struct Recipe {
     isolation: Option<String>,
     definition: Option<Arc<AgentDefinition>>,
     schema: Option<Arc<Value>>,
+    /// The web is allowed, but there is no way to search it.
+    searchless: bool,
 }
 
 pub struct Kit {
     pub preamble: Arc<Preamble>,
     pub allowance: Allowance,
     pub structured: Option<Structured>,
+    /// Tools that the call admits, and that the run cannot give it.
+    pub off: Vec<Tool>,
 }
 
 impl Recipe {
-    pub fn of(call: &Call) -> Self {
+    pub fn of(call: &Call, searchless: bool) -> Self {
         Self {
             limits: call.limits.clone(),
             isolation: call.isolation.clone(),
             definition: call.definition.clone(),
             schema: call.schema.clone(),
+            searchless,
         }
     }
 }
@@ -37,22 +43,33 @@ impl Kit {
     /// Fails with the cause and the remedy.
     pub fn new(recipe: &Recipe, setup: &BuiltinSetup) -> Result<Self, String> {
         let definition = recipe.definition.as_deref();
-        let allowance = Allowance::new(&recipe.limits, recipe.isolation.as_deref(), definition)?;
+        let mut allowance = Allowance::new(&recipe.limits, recipe.isolation.as_deref(), definition)?;
+        let is_off = |tool: &mut Tool| {
+            !setup.toolbox.policy.offers(tool.name()) || (recipe.searchless && *tool == Tool::WebSearch)
+        };
+        let off: Vec<_> = allowance.tools.extract_if(.., is_off).collect();
         let structured =
             recipe.schema.as_deref().map(Structured::new).transpose().map_err(|error| error.to_string())?;
         let tools = allowance.tools.iter().map(|tool| tool.spec()).chain(structured.iter().map(Structured::spec));
-        let preamble = Preamble { system: system_prompt(&allowance, definition, setup), tools: tools.collect() };
-        Ok(Self { preamble: Arc::new(preamble), allowance, structured })
+        let preamble = Preamble { system: system_prompt(&allowance, &off, definition, setup), tools: tools.collect() };
+        Ok(Self { preamble: Arc::new(preamble), allowance, structured, off })
     }
 }
 
 /// What more agents share comes first, so that a provider's cache serves as much of it as it can.
-fn system_prompt(allowance: &Allowance, definition: Option<&AgentDefinition>, setup: &BuiltinSetup) -> String {
+fn system_prompt(
+    allowance: &Allowance,
+    off: &[Tool],
+    definition: Option<&AgentDefinition>,
+    setup: &BuiltinSetup,
+) -> String {
     let mut sections = Vec::new();
     if allowance.tools.is_empty() {
         sections.push(words::TOOLLESS_SYSTEM.to_owned());
+        sections.extend((!off.is_empty()).then(|| words::NO_WEB.to_owned()));
     } else {
         sections.push(words::SYSTEM.to_owned());
+        sections.push(web_words(&allowance.tools, &setup.toolbox.policy));
         sections.push(format!("Working folder: {} ({})", setup.toolbox.workspace.display(), std::env::consts::OS));
         let instructions = setup.instructions.trim();
         if !instructions.is_empty() && !definition.is_some_and(|definition| definition.skips_instructions) {
@@ -65,4 +82,16 @@ fn system_prompt(allowance: &Allowance, definition: Option<&AgentDefinition>, se
     let role = definition.map(|definition| definition.system_prompt.trim()).filter(|role| !role.is_empty());
     sections.extend(role.map(|role| format!("# Your role\n\n{role}")));
     sections.join("\n\n")
+}
+
+fn web_words(tools: &[Tool], policy: &Policy) -> String {
+    match (tools.contains(&Tool::WebFetch), tools.contains(&Tool::WebSearch)) {
+        (false, false) => words::NO_WEB.to_owned(),
+        (_, true) => words::WEB.to_owned(),
+        (true, false) if policy.allow_web => format!("{} You cannot search the web.", words::WEB),
+        (true, false) => {
+            let hosts: Vec<_> = policy.rules.iter().map(|Rule::WebFetch { host }| host.as_str()).collect();
+            format!("{} You cannot search the web, and can fetch only from {}.", words::WEB, hosts.join(", "))
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Which tools a call and its definition leave to an agent. A limit that cannot be enforced is refused.
 
-use fanfold_core::{AgentDefinition, ToolLimits};
+use fanfold_core::{AgentDefinition, ToolLimits, names_tool};
 use fanfold_models::STRUCTURED_OUTPUT;
 use fanfold_tools::{Access, NAMES, Tool};
 
@@ -54,12 +54,11 @@ impl Allowance {
                 "{owner} has the rule `{rule}`, which this version of fanfold cannot enforce; name whole tools instead"
             ));
         }
-        let listed = |names: &[String], tool| names.iter().any(|name| names_tool(name, tool));
         self.access.read_only |= read_only;
         self.tools.retain(|&tool| {
             // The sandbox holds a command to reading.
             let suits_access = !read_only || tool.only_reads() || tool == Tool::Bash;
-            suits_access && tools.as_ref().is_none_or(|tools| listed(tools, tool)) && !listed(disallowed_tools, tool)
+            suits_access && limits.admits(tool.name())
         });
         Ok(())
     }
@@ -74,11 +73,6 @@ fn refuse_any<const N: usize>(options: [(&str, bool); N], owner: &str) -> Result
 }
 
 fn unknown_tools(limits: &ToolLimits) -> impl Iterator<Item = &String> {
-    let exists = |name: &str| name == STRUCTURED_OUTPUT || Tool::ALL.iter().any(|&tool| names_tool(name, tool));
+    let exists = |name: &str| name == STRUCTURED_OUTPUT || Tool::ALL.iter().any(|tool| names_tool(name, tool.name()));
     limits.tools.iter().flatten().filter(move |name| !exists(name))
-}
-
-/// Generous, since a withheld tool that is not recognised would stay in the agent's hands.
-fn names_tool(entry: &str, tool: Tool) -> bool {
-    entry.split([',', ' ']).any(|name| name == "*" || name.trim_end_matches('*').eq_ignore_ascii_case(tool.name()))
 }

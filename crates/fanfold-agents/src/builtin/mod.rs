@@ -5,6 +5,7 @@ mod compaction;
 mod conversation;
 mod kit;
 mod limits;
+mod search;
 mod structured;
 mod tool_calls;
 mod words;
@@ -12,11 +13,12 @@ mod words;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use fanfold_core::{Backend, Call, Cause, Failure, Halt, Host, Job, Plan, Refusal};
+use fanfold_core::{Backend, Call, Cause, Failure, Halt, Host, Job, Pause, Plan, Refusal, WEB_SEARCH};
 use fanfold_models::{Router, Wanted};
 use fanfold_tools::Toolbox;
 use serde_json::Value;
 
+pub use self::search::SEARCH_REMEDY;
 use self::{
     agent::Agent,
     kit::{Kit, Recipe},
@@ -27,6 +29,8 @@ pub struct BuiltinSetup {
     /// The project's `CLAUDE.md` or `AGENTS.md`. May be empty.
     pub instructions: String,
     pub toolbox: fanfold_tools::Setup,
+    /// Where to search the web, in place of the provider.
+    pub searxng_url: Option<String>,
 }
 
 pub struct Builtin {
@@ -41,21 +45,29 @@ impl Builtin {
         Self { router, toolbox: Toolbox::new(setup.toolbox.clone()), setup, kits: Memo::new() }
     }
 
-    fn kit(&self, call: &Call) -> Result<Arc<Kit>, Refusal> {
-        self.kits
-            .get(Recipe::of(call), |recipe| Kit::new(recipe, &self.setup).map(Arc::new).map_err(Refusal::Unsupported))
+    fn kit(&self, call: &Call, planned: Option<&str>) -> Result<Arc<Kit>, Refusal> {
+        let searchless = self.setup.toolbox.policy.offers(WEB_SEARCH)
+            && self.setup.searxng_url.is_none()
+            && self.router.lacks_search(named_model(call), planned);
+        if searchless && call.asks_for(WEB_SEARCH) {
+            let message = format!("a call asks for WebSearch, and its model has no way to search; {SEARCH_REMEDY}");
+            return Err(Refusal::Blocked(Pause::Provider { message }));
+        }
+        self.kits.get(Recipe::of(call, searchless), |recipe| {
+            Kit::new(recipe, &self.setup).map(Arc::new).map_err(Refusal::Unsupported)
+        })
     }
 }
 
 #[async_trait]
 impl Backend for Builtin {
     fn plan(&self, call: &Call) -> Result<Plan, Refusal> {
-        let kit = self.kit(call)?;
+        let kit = self.kit(call, None)?;
         Ok(Plan { model: self.router.plan(wanted(None, call, &kit))? })
     }
 
     async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt> {
-        let kit = self.kit(&job.call).map_err(halt)?;
+        let kit = self.kit(&job.call, Some(&job.plan.model)).map_err(halt)?;
         let client = self.router.client(wanted(Some(&job.plan.model), &job.call, &kit)).map_err(halt)?;
         Agent::begin(self, job, kit, client, host).work().await
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use fanfold_core::{Activity, Content, Denial, Footprint, Halt, ToolCall, ToolResult, Turn};
+use fanfold_core::{Activity, Content, Denial, Footprint, Halt, Permission, ToolCall, ToolResult, Turn};
 use fanfold_models::STRUCTURED_OUTPUT;
 use fanfold_tools::{Output, Tool};
 use futures_util::{FutureExt, future::join_all};
@@ -46,6 +46,12 @@ impl Agent<'_> {
         let Some(call) = self.conversation.pending().next() else { return Ok(()) };
         match self.judge(call) {
             Verdict::Settled(output) => self.record_result(output),
+            // One at a time, since a search may hold the agent's one reservation.
+            Verdict::Run(Tool::WebSearch) => {
+                self.check_not_paused()?;
+                let found = self.search(call).await?;
+                self.record_result(found.map_or_else(error, |text| Output { is_error: false, ..error(text) }));
+            }
             Verdict::Run(tool) if tool.only_reads() => self.read_together().await?,
             Verdict::Run(tool) => self.change(tool).await?,
         }
@@ -55,7 +61,7 @@ impl Agent<'_> {
     async fn read_together(&mut self) -> Result<(), Halt> {
         self.check_not_paused()?;
         let reads = self.conversation.pending().map_while(|call| match self.judge(call) {
-            Verdict::Run(tool) if tool.only_reads() => Some(self.run(tool, call)),
+            Verdict::Run(tool) if tool.only_reads() && tool != Tool::WebSearch => Some(self.run(tool, call)),
             _ => None,
         });
         let reads: Vec<_> = reads.take(READS_AT_ONCE).collect();
@@ -121,14 +127,19 @@ impl Agent<'_> {
                 let offered: Vec<_> = self.kit.preamble.tools.iter().map(|tool| &*tool.name).collect();
                 let offered = if offered.is_empty() { "none".to_owned() } else { offered.join(", ") };
                 let mut output = error(format!("You have no tool named {}. Your tools: {offered}.", call.name));
-                output.footprint.denials.extend(known.map(|tool| Denial {
-                    tool: tool.name().to_owned(),
-                    reason: "the call's options withhold this tool".to_owned(),
-                    needs: None,
-                }));
+                output.footprint.denials.extend(known.map(|tool| self.denial(tool)));
                 output
             }
         })
+    }
+
+    fn denial(&self, tool: Tool) -> Denial {
+        let (reason, needs) = match (self.kit.off.contains(&tool), self.backend.setup.toolbox.policy.allow_web) {
+            (false, _) => ("the call's options withhold this tool", None),
+            (true, false) => ("the web is off", Some(Permission::Web)),
+            (true, true) => ("there is no way to search", None),
+        };
+        Denial { tool: tool.name().to_owned(), reason: reason.to_owned(), needs }
     }
 
     fn record_result(&mut self, Output { content, is_error, footprint }: Output) {

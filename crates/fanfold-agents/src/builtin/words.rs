@@ -26,6 +26,13 @@ start other agents or workflows.";
 pub const TOOLLESS_SYSTEM: &str = "\
 Your reply is returned to a script as a value. Give exactly what is asked for, with no preamble and no questions.";
 
+pub const NO_WEB: &str = "\
+You have no web tools. If the task calls for looking something up online, say that you could not: never answer from \
+memory in its place.";
+pub const WEB: &str = "\
+If the task calls for looking something up online, do so and cite the URLs. Say what you could not find or reach: \
+never answer from memory in its place.";
+
 pub const READ_ONLY: &str = "You may not change any file in the working folder.";
 
 pub const ANSWER_TOOL: &str = "\

@@ -32,7 +32,7 @@ async fn the_fixed_prompt_is_small_and_shared() {
 async fn a_withheld_tool_is_not_offered_and_does_not_run() {
     for options in [
         json!({ "limits": { "tools": ["Read"] } }),
-        json!({ "limits": { "disallowedTools": ["write", "WebFetch"] } }),
+        json!({ "limits": { "disallowedTools": ["write", "NotebookEdit"] } }),
         json!({ "limits": { "readOnly": true } }),
         json!({ "limits": { "tools": ["Write"] }, "definition": { "limits": { "readOnly": true } } }),
         json!({ "limits": { "tools": ["Read", "Write"] }, "definition": { "limits": { "tools": ["Read"] } } }),
@@ -53,7 +53,7 @@ fn a_limit_that_cannot_be_enforced_is_refused() {
         (json!({ "limits": { "files": [] } }), "files"),
         (json!({ "limits": { "bashCommandClamp": [] } }), "bashCommandClamp"),
         (json!({ "limits": { "disallowedTools": ["Bash(rm *)"] } }), "Bash(rm *)"),
-        (json!({ "limits": { "tools": ["WebSearch"] } }), "WebSearch"),
+        (json!({ "limits": { "tools": ["SlashCommand"] } }), "SlashCommand"),
         (json!({ "definition": { "limits": { "tools": ["Bash(git *)"] } } }), "Bash(git *)"),
         (json!({ "definition": { "isolation": "worktree" } }), "isolation"),
         (json!({ "definition": { "skills": ["s"] } }), "skills"),
@@ -67,9 +67,9 @@ fn a_limit_that_cannot_be_enforced_is_refused() {
 
 #[tokio::test]
 async fn a_definitions_missing_tools_are_reported_unless_they_are_bookkeeping() {
-    let definition = json!({ "name": "scout", "limits": { "tools": ["Read", "TodoWrite", "WebFetch"] } });
+    let definition = json!({ "name": "scout", "limits": { "tools": ["Read", "TodoWrite", "NotebookEdit"] } });
     let done = Rig::new(Server::dry()).run(json!({ "definition": definition })).await;
-    assert_eq!(done.recording.notices, ["`scout` ran without tools that do not exist here: WebFetch"]);
+    assert_eq!(done.recording.notices, ["`scout` ran without tools that do not exist here: NotebookEdit"]);
 }
 
 #[tokio::test]

@@ -60,7 +60,10 @@ impl Rig {
             // Commands run under the fanfold binary, so they are tested with that.
             helper: root.join("unused"),
         };
-        let backend = Builtin::new(Arc::new(router), BuiltinSetup { instructions: INSTRUCTIONS.into(), toolbox });
+        let backend = Builtin::new(
+            Arc::new(router),
+            BuiltinSetup { instructions: INSTRUCTIONS.into(), toolbox, searxng_url: None },
+        );
         Self { server, backend, folder }
     }
 

@@ -32,8 +32,8 @@ pub(super) struct Link {
 #[derive(Default)]
 pub(super) struct LinkedStep {
     pub step: Step,
-    /// The reference, path and text of each child workflow that was read for the first time in this leg.
-    pub loaded: Vec<(String, PathBuf, Arc<str>)>,
+    /// Each child workflow that was read for the first time in this leg, after its reference and path.
+    pub loaded: Vec<(String, PathBuf, Script)>,
 }
 
 impl Link {
@@ -127,7 +127,7 @@ impl Link {
         };
         if self.seen.insert((name.clone(), Digest::of(&*script.source))) {
             linked.step.requests.extend(news.map(|text| Request::Warning { text }));
-            linked.loaded.push((name.clone(), path, script.source.clone()));
+            linked.loaded.push((name.clone(), path, script.clone()));
         }
         Ok(script)
     }

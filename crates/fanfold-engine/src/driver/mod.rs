@@ -225,9 +225,10 @@ impl Driver<'_> {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Stepped(LinkedStep { step, loaded }) => {
-                for (reference, path, source) in loaded {
+                for (reference, path, Script { source, meta, .. }) in loaded {
                     self.feed(Input::Note(Event::Loaded { reference, path, source: Digest::of(&*source) }));
                     self.writer.next.texts.push(source);
+                    self.feed(Input::Child(Box::new(meta)));
                 }
                 self.feed(Input::Stepped(step));
             }

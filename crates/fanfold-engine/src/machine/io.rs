@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fanfold_core::{
     Activity, Bill, Call, CallId, Cost, Ending, Event, Footprint, Halt, Plan, Refusal, Seq, Stamped, Turn,
 };
-use fanfold_script::Step;
+use fanfold_script::{Meta, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,6 +27,8 @@ pub struct Now {
 pub enum Input {
     /// The script's answer to [`Effect::Script`].
     Stepped(Step),
+    /// The step that comes next has started this child workflow.
+    Child(Box<Meta>),
     /// The journal holds every event up to this one.
     Durable(Seq),
     /// The time given by [`Engine::next_alarm`](crate::Engine::next_alarm) has come.

@@ -48,7 +48,7 @@ impl Engine {
                 self.conclude_call(id, Outcome::Failure(failure));
                 continue;
             }
-            match (self.planner)(&self.calls[&id].call) {
+            match self.check_needs(id).and_then(|()| (self.planner)(&self.calls[&id].call)) {
                 Ok(plan) => self.start(id, plan),
                 Err(Refusal::Unsupported(message)) => {
                     self.conclude_call(id, Outcome::Failure(Failure::new(Cause::Unsupported, message)));
@@ -83,6 +83,7 @@ impl Engine {
         let timeout = call.timeout_ms.map(|ms| self.alarms.set(ms, Alarm::Timeout { call: id, ms }));
         self.running.insert(id, Running { model: plan.model.clone(), timeout, intent: None });
         self.emit(Event::Started { call: id, attempt, model: plan.model.clone(), continues, note: note.clone() });
+        self.record_lack(id, &call);
         self.effects.push_back(Effect::Start(Start { id, attempt, call, plan, conversation, note }));
     }
 

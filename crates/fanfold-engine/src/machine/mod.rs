@@ -5,6 +5,7 @@ mod commands;
 mod io;
 mod jobs;
 mod money;
+mod needs;
 mod script;
 
 use std::{
@@ -78,6 +79,8 @@ pub struct Engine {
     agents: u64,
     max_agents: u64,
     failure_streak: Option<(Cause, u32)>,
+    /// A workflow has said that it needs the web, so any call that could use it is taken to want it.
+    declares_web: bool,
     purse: Purse,
 }
 
@@ -134,10 +137,12 @@ impl Engine {
             agents: 0,
             max_agents,
             failure_streak: None,
+            declares_web: false,
             purse: Purse::default(),
         };
         let budget = launch.settings.budget;
         engine.emit(Event::Launched(Box::new(launch)));
+        engine.meet_workflow(&script.meta);
         engine.effects.push_back(Effect::Script(fanfold_script::Input::Start { script, args, budget }));
         engine
     }
@@ -146,6 +151,7 @@ impl Engine {
         self.pass_time(now);
         match input {
             Input::Stepped(step) => self.stepped(step),
+            Input::Child(meta) => self.meet_workflow(&meta),
             Input::Durable(seq) => self.durable = seq,
             Input::Tick => {}
             Input::Job(call, report) => self.reported(call, report),

@@ -152,6 +152,9 @@ impl History {
                     }
                 });
             }
+            Event::Denied { call, denial } => {
+                self.update(*call, |record, _| record.denied.extend(denial.needs.clone()))
+            }
             Event::Billed { call, bill } => {
                 self.update(*call, |record, _| record.output_tokens += bill.usage.output_tokens);
             }

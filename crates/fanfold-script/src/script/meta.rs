@@ -1,6 +1,6 @@
 //! Reads `meta` without running anything.
 
-use fanfold_core::{MAX_JSON_DEPTH, Schema};
+use fanfold_core::{MAX_JSON_DEPTH, Permission, Schema, Settings, Unsettled, excerpt};
 use oxc_ast::ast::{BinaryOperator, Expression, ObjectPropertyKind, UnaryOperator};
 use oxc_span::GetSpan;
 use serde::{Deserialize, Serialize};
@@ -17,8 +17,8 @@ pub struct Meta {
     pub phases: Vec<Phase>,
     /// A JSON Schema for the script's `args`.
     pub args: Option<Value>,
-    /// What the run must be allowed before it starts: `web`, `net` or command rules.
-    pub needs: Vec<String>,
+    /// What the run must be allowed before it starts: `web`, `net` or rules.
+    pub needs: Vec<Permission>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,13 @@ pub struct Phase {
 }
 
 impl Meta {
+    /// The needs that must be decided on before this workflow runs. A dry run needs no permission.
+    pub fn unsettled(&self, settings: &Settings) -> Option<Unsettled> {
+        let needs = settings.policy.unsettled(&self.needs);
+        let who = || format!("the workflow {}", excerpt(&self.name, 60));
+        (!settings.dry_run && !needs.is_empty()).then(|| Unsettled { who: who(), needs })
+    }
+
     pub(super) fn read(expression: &Expression) -> Result<Self, Fault> {
         let meta = literal(expression, 0)?;
         let wrong = |key: &str, wanted: &str| {
@@ -37,13 +44,21 @@ impl Meta {
             Fault::new(place_of(expression, key), format!("meta.{key} must be {wanted}"), hint)
         };
         let name = text(&meta["name"]).filter(|name| !name.trim().is_empty());
+        let needs = list(&meta["needs"], text).ok_or_else(|| wrong("needs", "a list of strings"))?;
+        let unknown_need = |fault| {
+            let hint = "a need is 'web', 'net' or a rule such as 'WebFetch(domain:docs.rs)'";
+            Fault::new(place_of(expression, "needs"), format!("meta.needs: {fault}"), hint)
+        };
         Ok(Self {
             name: name.ok_or_else(|| wrong("name", "a string that is not empty"))?,
             description: text(&meta["description"]).ok_or_else(|| wrong("description", "a string"))?,
             when_to_use: text(&meta["whenToUse"]),
             phases: list(&meta["phases"], Phase::read)
                 .ok_or_else(|| wrong("phases", "a list of titles, or of { title, detail }"))?,
-            needs: list(&meta["needs"], text).ok_or_else(|| wrong("needs", "a list of strings"))?,
+            needs: needs
+                .iter()
+                .map(|need| Permission::from_need(need).map_err(unknown_need))
+                .collect::<Result<_, _>>()?,
             args: match &meta["args"] {
                 // Scripts also describe their args here in prose or in a list, for people to read.
                 schema @ Value::Object(_) => Schema::new(schema).map(|_| Some(schema.clone())).map_err(|error| {

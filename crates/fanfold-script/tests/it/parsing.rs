@@ -19,7 +19,7 @@ fn meta_is_read_without_running_the_script() {
         when_to_use: Some("now".into()),
         phases: vec![Phase { title: "One".into(), ..Phase::default() }, two],
         args: Some(json!({ "type": "integer", "minimum": -1 })),
-        needs: vec!["web".into()],
+        needs: vec![fanfold_core::Permission::Web],
     };
     assert_eq!(script.meta, meta);
     assert_eq!(Driver::default().run(script).value(), "ab");

@@ -38,9 +38,7 @@ pub(super) fn events(response: &Response, model: &str, charge: &Charge) -> Event
     Events {
         start: event(&json!({ "type": "message_start", "message": message })),
         content: std::iter::once(Messages.keep_alive()).chain(blocks).collect(),
-        outcome: Some(event(
-            &json!({ "type": "message_delta", "delta": stop(response), "usage": final_usage }),
-        )),
+        outcome: Some(event(&json!({ "type": "message_delta", "delta": stop(response), "usage": final_usage }))),
         end: match response.closing_error() {
             Some(error) => error_event(error, model),
             None => event(&json!({ "type": "message_stop" })),
@@ -50,9 +48,7 @@ pub(super) fn events(response: &Response, model: &str, charge: &Charge) -> Event
 
 /// The call, and its result, which arrives whole.
 fn search(search: &Search) -> [(Value, Vec<Value>); 2] {
-    let page = |(title, url): &(String, String)| {
-        json!({ "type": "web_search_result", "title": title, "url": url, "encrypted_content": "…", "page_age": null })
-    };
+    let page = |(title, url): &(String, String)| json!({ "type": "web_search_result", "title": title, "url": url, "encrypted_content": "…", "page_age": null });
     let content = match search {
         Search::Found(pages) => pages.iter().map(page).collect(),
         Search::Failed => json!({ "type": "web_search_tool_result_error", "error_code": "unavailable" }),

@@ -14,7 +14,7 @@ const IN_HOME: &[&str] = &[
     ".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".pypirc", ".gem/credentials", ".composer/auth.json",
     ".cargo/credentials", ".cargo/credentials.toml", ".m2/settings.xml", ".m2/settings-security.xml",
     ".gradle/gradle.properties", ".claude.json", ".claude.json.backup", ".claude/.credentials.json", ".codex/auth.json",
-    ".gemini", ".ollama/id_ed25519", ".huggingface", ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
+    ".gemini", ".qwen", ".ollama/id_ed25519", ".huggingface", ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
     ".cache/git/credential", ".kaggle", ".local/share/keyrings", ".local/share/kwalletd", ".local/share/opencode",
     ".local/share/fish", ".bash_history", ".zsh_history", ".mozilla", ".thunderbird",
     "Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome",

@@ -128,7 +128,28 @@ impl Bounds {
         self.add(Zone::Hidden, stores);
         self.add(Zone::Hidden, setup.hidden.iter().map(|path| real_path(path)));
         self.add(Zone::Scratch, [self.scratch.clone()]);
+        self.find_waypoints();
+    }
 
+    /// Redraws the map for a [`Guest`](crate::Guest), which writes only what is its `own`.
+    pub fn admit_guest(&mut self, own: &[PathBuf], hidden: &[PathBuf], installed: Vec<PathBuf>) {
+        let writable: Vec<_> = self.writable_roots().map(Path::to_owned).collect();
+        self.add(Zone::Readable, writable);
+        let in_tmp = |folder: &PathBuf| *folder != self.tmp && self.drawn(folder) == Zone::PrivateTmp;
+        self.add(Zone::Readable, installed.into_iter().filter(in_tmp).collect::<Vec<_>>());
+        self.add(Zone::Hidden, hidden.iter().map(|path| real_path(path)));
+        let secret: Vec<_> = self.setup.hidden.iter().map(|path| real_path(path)).collect();
+        for own in own.iter().map(|path| real_path(path)) {
+            let holds = |path: &PathBuf| path.starts_with(&own);
+            if !holds(&self.workspace) && !secret.iter().any(holds) {
+                self.rules.retain(|_, (path, _)| !holds(path));
+                self.add(Zone::Writable, [own]);
+            }
+        }
+        self.find_waypoints();
+    }
+
+    fn find_waypoints(&mut self) {
         let visible = self.rules.values().filter(|(_, zone)| zone.is_open());
         self.waypoints = visible.flat_map(|(path, _)| path.ancestors().skip(1)).map(Path::to_owned).collect();
     }

@@ -7,14 +7,27 @@ mod store;
 
 use std::{
     fs::{File, Metadata},
-    io,
+    io::{self, Read},
 };
 
 pub(crate) use change::{edit, write};
 pub(crate) use read::read;
 pub(crate) use store::{create_in, open_folder_creating};
 
-use crate::rejection::Rejection;
+use crate::{bounds::Bounds, rejection::Rejection};
+
+/// For an agent that makes its own edits and writes the result back, so nothing may be cut or replaced.
+pub(crate) fn text(bounds: &Bounds, path: &str) -> io::Result<String> {
+    let place = bounds.for_reading(path)?;
+    let shown = bounds.show(&place.seen);
+    let (mut file, metadata) = regular(Ok(fanfold_workspace::open_exact(&place.host)?), &shown)?;
+    if metadata.len() > replace::MAX_EDITED_BYTES as u64 {
+        return Err(io::Error::other(format!("{shown} is too large to read whole.")));
+    }
+    let mut text = String::new();
+    file.read_to_string(&mut text)?;
+    Ok(text)
+}
 
 /// Lets only a regular file through: a FIFO or a device could block for ever, or never end.
 pub(crate) fn regular(opened: io::Result<File>, shown: &str) -> Result<(File, Metadata), Rejection> {

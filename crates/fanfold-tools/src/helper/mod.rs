@@ -1,9 +1,10 @@
 //! The process between fanfold and each command. It confines the command, and sees that nothing outlives it.
 //!
-//! Its standard input is a lifeline: one line with the [`Job`], then silence. The kernel closes that pipe however
-//! fanfold ends, and the helper then ends the command. Standard output is the command's. Standard error says why a
-//! command could not be started.
+//! Its standard input is a lifeline: one line with the [`Job`], then only the input of a program that converses. The
+//! kernel closes that pipe however fanfold ends, and the helper then ends the command. Standard output is the command's.
+//! Standard error says why a command could not be started.
 
+mod relay;
 mod strays;
 
 use std::{
@@ -21,7 +22,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::sandbox::Restriction;
+use crate::{sandbox::Restriction, web};
 
 /// The first argument that makes fanfold's binary act as the helper.
 pub const HELPER_COMMAND: &str = "__confine";
@@ -35,6 +36,8 @@ pub(crate) struct Job {
     pub environment: Vec<(OsString, OsString)>,
     pub folder: OsString,
     pub restriction: Restriction,
+    /// Whether the rest of the helper's standard input is the program's.
+    pub converses: bool,
 }
 
 /// What to run as the helper. Where it can, this names the running image and not a file that a build may replace.
@@ -43,12 +46,21 @@ pub(crate) fn program(helper: &Path) -> PathBuf {
     if is_running { "/proc/self/exe".into() } else { helper.into() }
 }
 
-/// Runs one command, and exits as it did. It takes no arguments after [`HELPER_COMMAND`], and ignores any.
-pub fn helper_main(_args: impl Iterator<Item = OsString>) -> ExitCode {
-    supervise().map(ExitCode::from).unwrap_or_else(|error| {
+/// Runs one command and exits as it did, or converts one web page. `args` are those after [`HELPER_COMMAND`].
+pub fn helper_main(mut args: impl Iterator<Item = OsString>) -> ExitCode {
+    let converts = args.next().is_some_and(|first| first == web::CONVERT_ARGUMENT);
+    if converts { web::convert_main() } else { supervise() }.map(ExitCode::from).unwrap_or_else(|error| {
         eprintln!("{error}");
         ExitCode::FAILURE
     })
+}
+
+/// In a group of its own, the helper survives Ctrl-C, and a kill of fanfold's group, to do its cleaning.
+pub(crate) fn command(helper: &Path) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(helper);
+    command.arg(HELPER_COMMAND).env_clear().current_dir("/").process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
 }
 
 fn supervise() -> io::Result<u8> {
@@ -59,7 +71,8 @@ fn supervise() -> io::Result<u8> {
     withhold_inherited_descriptors();
 
     let mut command = Command::new(&job.program);
-    command.args(job.arguments).env_clear().envs(job.environment).current_dir(job.folder).stdin(Stdio::null());
+    command.args(job.arguments).env_clear().envs(job.environment).current_dir(job.folder);
+    command.stdin(if job.converses { Stdio::piped() } else { Stdio::null() });
     strays::adopt(&mut command)?;
     let prepare = move || {
         // With no controlling terminal, a command can neither prompt the user nor type into their shell.
@@ -68,13 +81,10 @@ fn supervise() -> io::Result<u8> {
     };
     // SAFETY: this process has one thread until the child has started, so the closure may allocate and take locks.
     let child = unsafe { command.pre_exec(prepare) }.spawn();
-    let child =
-        Pid::from_child(&child.map_err(|error| io::Error::other(format!("{}: {error}", job.program.display())))?);
+    let mut child = child.map_err(|error| io::Error::other(format!("{}: {error}", job.program.display())))?;
+    let (input, child) = (child.stdin.take(), Pid::from_child(&child));
 
-    let watcher = thread::Builder::new().spawn(move || {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        let _ = kill_process_group(child, Signal::KILL);
-    });
+    let watcher = thread::Builder::new().spawn(move || relay::watch(child, input));
     let code = watcher.and_then(|_| wait_for(child));
     let _ = kill_process_group(child, Signal::KILL);
     strays::end_all();

@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod caches;
 mod frame;
+mod guest;
 #[cfg(target_os = "linux")]
 mod kernel;
 mod landlock;
@@ -19,6 +20,7 @@ use std::{
 
 use fanfold_core::{Permission, Sandbox};
 pub(crate) use frame::Frame;
+pub use guest::Guest;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -186,6 +188,7 @@ impl Confinement<'_> {
             environment: environment.into_iter().collect(),
             folder: bounds.workspace.clone().into(),
             restriction,
+            converses: false,
         })
     }
 }

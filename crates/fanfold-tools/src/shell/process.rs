@@ -1,15 +1,14 @@
 //! Running one job under the helper.
 
-use std::{io, os::unix::process::ExitStatusExt, path::Path, process::Stdio, time::Duration};
+use std::{io, os::unix::process::ExitStatusExt, path::Path, time::Duration};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    process::Command,
     time::{sleep, timeout},
 };
 
 use super::capture::Capture;
-use crate::helper::{HELPER_COMMAND, Job};
+use crate::helper::{self, Job};
 
 /// A process that cannot be killed, as on a dead network mount, must not hang the agent by holding the pipe open.
 const LAST_DRAIN: Duration = Duration::from_secs(5);
@@ -32,10 +31,7 @@ pub(super) async fn run(
     capture: &mut Capture<'_>,
     cancelled: impl Future<Output = ()>,
 ) -> io::Result<Ending> {
-    let mut command = Command::new(helper);
-    // In a group of its own, the helper survives Ctrl-C, and a kill of fanfold's group, to do its cleaning.
-    command.arg(HELPER_COMMAND).env_clear().current_dir("/").process_group(0);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut child = helper::command(helper).spawn()?;
     let (Some(mut lifeline), Some(mut output), Some(complaints)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {

@@ -82,6 +82,9 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     order.keep_stale = args.keep_stale;
 
     let router = order.router()?;
+    if !args.plan {
+        order.settle_needs(args.output, ui)?;
+    }
     match lock {
         Some(lock) if args.output.detach => {
             detach::detach(&order, &run, lock, (journal, past, router), args.output, ui)

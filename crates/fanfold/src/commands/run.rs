@@ -46,7 +46,7 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let site = Site::open(machine, &machine.cwd, &settings, ui)?;
     let (script_path, script) = load(&args.workflow, &site)?;
     let text = (!args.text.is_empty()).then(|| Value::from(args.text.join(" ")));
-    let order = Order {
+    let mut order = Order {
         args: args.input.resolve(text, &script)?,
         settings,
         site,
@@ -57,6 +57,7 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     };
     let past = Past::default();
     let router = order.router()?;
+    order.settle_needs(args.output, ui)?;
     let (run, lock, journal) = Runs::new(machine).create()?;
     if args.output.detach {
         return detach::detach(&order, &run, lock, (journal, past, router), args.output, ui);

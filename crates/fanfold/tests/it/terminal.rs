@@ -101,3 +101,23 @@ fn a_narrow_terminal_without_colour_keeps_no_trace_of_the_board() {
     assert!(screen.matches("A phase").count() == 1 && !screen.contains("item"), "{screen}");
     assert!(!terminal.has_colour());
 }
+
+#[test]
+fn each_need_is_asked_about_once() {
+    if !require("tmux") {
+        return;
+    }
+    for (last_keys, ending, calls) in [(&["y", "Enter"][..], "exit 0", 2), (&["C-c"], "exit 4", 0)] {
+        let rig = Rig::new("");
+        let body = "await agent('Use WebSearch'); await agent('Use WebFetch')";
+        rig.write("flow.js", crate::needs::needing("['net']", body));
+        let terminal = Terminal::run(&rig, "120", "");
+        let asked = |count| terminal.screen(move |screen| screen.matches("Allow it?").count() == count);
+        assert_contains(&asked(1), "needs the network for its commands (--allow-net)");
+        terminal.tmux(&["send-keys", "n", "Enter"]);
+        assert_contains(&asked(2), "which asks for WebSearch, needs the web (--allow-web)");
+        terminal.tmux(&[&["send-keys"], last_keys].concat());
+        assert_contains(&terminal.ended(), ending);
+        assert_eq!(rig.sent().iter().filter(|request| request.tool("WebSearch").is_some()).count(), calls);
+    }
+}

@@ -126,7 +126,8 @@ impl Item {
         let added = json!({ "id": fresh_id("ws"), "type": "web_search_call", "status": "in_progress" });
         let mut done = with(added.clone(), "action", json!({ "type": "search", "queries": ["q"] }));
         done["status"] = if matches!(search, Search::Failed) { "failed" } else { "completed" }.into();
-        let included = body["include"].as_array().is_some_and(|all| all.contains(&"web_search_call.action.sources".into()));
+        let included =
+            body["include"].as_array().is_some_and(|all| all.contains(&"web_search_call.action.sources".into()));
         if let (Search::Found(pages), true) = (search, included) {
             done["action"]["sources"] = pages.iter().map(|(_, url)| json!({ "type": "url", "url": url })).collect();
         }

@@ -1,0 +1,101 @@
+//! A long-lived program that talks in lines, under the helper, so that neither it nor its children outlive fanfold.
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    process::{Child, ChildStderr},
+    sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+    task::JoinHandle,
+    time::timeout,
+};
+
+use crate::{
+    helper::{self, Job},
+    sandbox::Restriction,
+};
+
+/// A process that cannot be killed must not hang the agent.
+const LAST_WAIT: Duration = Duration::from_secs(5);
+const KEPT_COMPLAINT_BYTES: usize = 2_000;
+
+/// A running program. Dropping this ends it too.
+pub struct Supervised {
+    helper: Child,
+    /// Owns the helper's lifeline.
+    writer: JoinHandle<()>,
+    complaints: JoinHandle<String>,
+}
+
+/// Its standard input and output, without the line ends.
+pub struct Lines {
+    pub to: UnboundedSender<String>,
+    pub from: UnboundedReceiver<String>,
+}
+
+impl Supervised {
+    /// Starts `command` with no sandbox, which suits only a program that takes no orders from a model.
+    pub fn unconfined(
+        helper: &Path,
+        command: &[OsString],
+        environment: Vec<(OsString, OsString)>,
+        folder: PathBuf,
+    ) -> io::Result<(Self, Lines)> {
+        let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let (program, arguments, folder) = (program.clone(), arguments.to_vec(), folder.into());
+        let job = Job { program, arguments, environment, folder, restriction: Restriction::None, converses: true };
+        Self::start(&helper::program(helper), &job)
+    }
+
+    pub(crate) fn start(helper: &Path, job: &Job) -> io::Result<(Self, Lines)> {
+        let mut helper = helper::command(helper).spawn()?;
+        let (Some(mut input), Some(output), Some(errors)) =
+            (helper.stdin.take(), helper.stdout.take(), helper.stderr.take())
+        else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        let ((to, mut unsent), (received, from)) = (unbounded_channel::<String>(), unbounded_channel());
+        let _ = to.send(serde_json::to_string(job)?);
+        let writer = tokio::spawn(async move {
+            while let Some(line) = unsent.recv().await
+                && input.write_all((line + "\n").as_bytes()).await.is_ok()
+            {}
+        });
+        tokio::spawn(async move {
+            let mut lines = BufReader::new(output).split(b'\n');
+            while let Ok(Some(line)) = lines.next_segment().await {
+                let _ = received.send(String::from_utf8_lossy(&line).into_owned());
+            }
+        });
+        Ok((Self { helper, writer, complaints: tokio::spawn(last_words(errors)) }, Lines { to, from }))
+    }
+
+    /// Ends the program and all that it started. Gives the last of what it wrote to standard error.
+    pub async fn end(mut self) -> String {
+        self.writer.abort();
+        let ended = async {
+            let _ = self.helper.wait().await;
+            (&mut self.complaints).await.unwrap_or_default()
+        };
+        timeout(LAST_WAIT, ended).await.unwrap_or_default()
+    }
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        self.writer.abort();
+    }
+}
+
+async fn last_words(mut errors: ChildStderr) -> String {
+    let mut kept = Vec::new();
+    while let Ok(1..) = errors.read_buf(&mut kept).await {
+        kept.drain(..kept.len().saturating_sub(KEPT_COMPLAINT_BYTES));
+    }
+    String::from_utf8_lossy(&kept).trim().to_owned()
+}

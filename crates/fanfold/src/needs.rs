@@ -1,0 +1,84 @@
+//! Settles what a run needs with its operator: by a question where someone can answer, or else by naming the flags.
+
+use fanfold_core::{Ending, Pause, Permission, Policy, RunState, Unsettled};
+use fanfold_engine::Control;
+use fanfold_models::Router;
+use tokio::sync::mpsc;
+
+use crate::{
+    error::{CommandError, Result},
+    launch::Order,
+    options::OutputFlags,
+    ui::{Ui, clean},
+};
+
+const QUESTION: &str = "Allow it? [y]es, [n]o and run without, or [Q]uit:";
+
+impl Order {
+    /// Decides on `meta.needs` before anything is stored or spent.
+    pub fn settle_needs(&mut self, output: OutputFlags, ui: &Ui) -> Result<()> {
+        let Some(unsettled) = self.script.meta.unsettled(&self.settings) else { return Ok(()) };
+        if !output.detach && ui.can_ask() {
+            ask(&unsettled, ui);
+            if decide(&read_answer(), &unsettled, &mut self.settings.policy) {
+                return Ok(());
+            }
+        }
+        Err(CommandError::refused(&unsettled, unsettled.remedy()))
+    }
+
+    /// Asks about the need that has paused a leg, if one has. Returns whether the run can go on.
+    pub async fn settle_pause(
+        &mut self,
+        state: &RunState,
+        controls: &mut mpsc::UnboundedReceiver<Control>,
+        ui: &Ui,
+    ) -> bool {
+        let (Some(Ending::Paused(Pause::Needs(unsettled))), true) = (&state.ending, ui.can_ask()) else { return false };
+        ask(unsettled, ui);
+        // Ctrl-C and `fanfold stop` arrive as commands, and leave the run paused.
+        let answer = tokio::select! {
+            answer = tokio::task::spawn_blocking(read_answer) => answer.unwrap_or_default(),
+            Some(control) = controls.recv() => {
+                drop(control.answer.send(Ok("the run is paused".into())));
+                ui.say("");
+                return false;
+            }
+        };
+        decide(&answer, unsettled, &mut self.settings.policy)
+    }
+
+    /// Said at launch, before any agent has had to do without.
+    pub fn search_notice(&self, router: &Router) -> Option<String> {
+        let would_search = self.settings.policy.allow_web && !self.settings.dry_run;
+        (would_search && self.site.config.searxng_url.is_none() && router.lacks_search(None, None))
+            .then(|| format!("agents can fetch pages but not search; to search, {}", fanfold_agents::SEARCH_REMEDY))
+    }
+}
+
+fn ask(unsettled: &Unsettled, ui: &Ui) {
+    ui.note(&clean(&format!("{unsettled} ({})", unsettled.flags())));
+    ui.prompt(QUESTION);
+}
+
+fn read_answer() -> String {
+    std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_lowercase()
+}
+
+/// Does what the flags would have. Returns whether the answer was a decision.
+fn decide(answer: &str, unsettled: &Unsettled, policy: &mut Policy) -> bool {
+    let allowed = match answer {
+        "y" | "yes" => true,
+        "n" | "no" => false,
+        _ => return false,
+    };
+    for need in &unsettled.needs {
+        match (need, allowed) {
+            (Permission::Net, _) => (policy.allow_net, policy.no_net) = (allowed, !allowed),
+            (Permission::Rule(rule), true) => policy.rules.push(rule.clone()),
+            (_, true) => policy.allow_web = true,
+            (_, false) => policy.no_web = true,
+        }
+    }
+    true
+}
