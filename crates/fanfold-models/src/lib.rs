@@ -4,20 +4,20 @@
 //! wrong on the way. Beneath it, a [`Provider`] sends a request once. Over HTTP that is one transport, given a wire format.
 
 mod anthropic;
+mod calls;
 mod catalog;
 mod client;
 mod gate;
 mod http;
 #[cfg(feature = "local-model")]
 pub mod local;
+mod openai;
 mod price;
 mod provider;
 mod retry;
 mod router;
 mod size;
 
-pub use client::{Client, Unanswered};
+pub use client::{Client, Findings, Unanswered};
 pub use provider::{Fault, Manner, Meter, Provider, Request, STRUCTURED_OUTPUT, Sending};
-pub use router::{
-    BUILT_IN_PROVIDERS, DEFAULT_MODEL, Program, ProgramKind, ProviderStatus, Route, Router, RouterSetup, Wanted,
-};
+pub use router::{DEFAULT_MODEL, Program, ProgramKind, ProviderStatus, Route, Router, RouterSetup, Wanted};

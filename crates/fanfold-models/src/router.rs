@@ -20,7 +20,6 @@ use self::{
 };
 pub use self::{
     names::DEFAULT_MODEL,
-    offer::BUILT_IN_PROVIDERS,
     program::{Program, ProgramKind},
     source::ProviderStatus,
 };
@@ -145,10 +144,14 @@ impl Router {
         self.first_choice(Wanted::default()).is_ok_and(|choice| self.model(choice).price.is_metered())
     }
 
-    /// Whether an agent would begin on a model's API that has no web search. The arguments are as in [`Wanted`].
+    /// Whether an agent would begin on a model's API or an ACP agent that has no web search. The arguments are as in [`Wanted`].
     pub fn lacks_search(&self, model: Option<&str>, planned: Option<&str>) -> bool {
         let choices = self.choices(Wanted { model, planned, tools: true, ..Wanted::default() });
-        choices.is_ok_and(|all| matches!(all[0].source.means(), Ok(Means::Api(_))) && !all[0].source.searches)
+        choices.is_ok_and(|all| match all[0].source.means() {
+            Ok(Means::Api(_)) => !all[0].source.searches,
+            Ok(Means::Program(program)) => program.kind == ProgramKind::Acp,
+            Err(_) => false,
+        })
     }
 
     /// The name of the route that `wanted` begins on. Its fallbacks must be usable too.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use fanfold_core::{Block, Content, Preamble, Turn};
+use fanfold_core::{Block, Content, Preamble, Reply, Turn, Usage};
 use serde_json::Value;
 
 use crate::Request;
@@ -61,6 +61,19 @@ impl Size {
 
     pub fn likely(&self) -> u64 {
         self.tokens + self.bytes / TYPICAL_BYTES_A_TOKEN
+    }
+
+    /// A guess at the usage of a request of this size, for a server that reported none.
+    pub fn guess_usage(&self, reply: &Reply) -> Usage {
+        let mut output = Self::default();
+        for block in &reply.blocks {
+            match block {
+                Block::Native(reasoning) => output.add_json(reasoning),
+                block => output.add_block(block),
+            }
+        }
+        let output_tokens = output.bytes.div_ceil(TYPICAL_BYTES_A_TOKEN);
+        Usage { input_tokens: self.likely(), output_tokens, ..Usage::default() }
     }
 
     fn add_preamble(&mut self, preamble: &Preamble) {

@@ -2,14 +2,15 @@
 
 use std::{borrow::Cow, collections::BTreeMap, mem};
 
-use fanfold_core::{Block, Reply, StopReason, ToolCall, Usage, nests_too_deeply};
+use fanfold_core::{Block, Reply, StopReason, Usage};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::error::ApiError;
 use crate::{
     Fault, Meter,
-    http::{Decoder, Step},
+    calls::tool_call,
+    http::{Decoder, Step, parse_event},
 };
 
 /// One shape for every event, which spares serde from buffering each to find its tag.
@@ -54,6 +55,12 @@ struct Counts {
     cache_read_input_tokens: Option<u32>,
     cache_creation_input_tokens: Option<u32>,
     output_tokens: Option<u32>,
+    server_tool_use: Option<ServerTools>,
+}
+
+#[derive(Deserialize)]
+struct ServerTools {
+    web_search_requests: Option<u32>,
 }
 
 #[derive(Default)]
@@ -70,15 +77,14 @@ struct Draft {
 
 impl Decoder for Stream {
     fn event(&mut self, data: &str, meter: &mut Meter) -> Result<Step, Fault> {
-        let event: Event<'_> = serde_json::from_str(data)
-            .map_err(|error| Fault::broken(format!("the stream held a malformed event: {error}")))?;
+        let event: Event<'_> = parse_event(data)?;
         if let Some(error) = event.error {
             // Output is counted only at the end, so any that came before the error is of unknown cost.
             meter.in_flight = !self.drafts.is_empty();
             return Err(error.into_fault(None, None));
         }
         if let Some(counts) = event.usage.or(event.message.and_then(|message| message.usage)) {
-            counts.update(&mut meter.usage);
+            counts.update(meter);
         }
         match (&*event.kind, event.content_block, event.delta) {
             ("message_start" | "content_block_stop", ..) => {}
@@ -145,10 +151,7 @@ impl Draft {
                     "" => self.fields.remove("input"),
                     arguments => serde_json::from_str(arguments).ok(),
                 };
-                // Arguments that were cut off can still parse, so the reason for stopping decides.
-                let input = input.filter(|input| input.is_object() && !cut_short && !nests_too_deeply(input));
-                let (id, name, garbled) = (self.take("id"), self.take("name"), input.is_none());
-                Some(Block::ToolCall(ToolCall { id, name, input: input.unwrap_or_else(|| Map::new().into()), garbled }))
+                Some(Block::ToolCall(tool_call(self.take("id"), self.take("name"), input, cut_short)))
             }
             // Thinking that was cut off has no signature, and would be refused.
             "thinking" if self.text("signature").is_empty() => None,
@@ -170,7 +173,8 @@ impl Draft {
 
 impl Counts {
     /// Some gateways repeat a count as zero, and a total never falls.
-    fn update(self, usage: &mut Usage) {
+    fn update(self, Meter { usage, searches, .. }: &mut Meter) {
+        *searches = self.server_tool_use.and_then(|used| used.web_search_requests).unwrap_or(0).max(*searches);
         let raise = |total: &mut u64, count: Option<u32>| *total = (*total).max(count.unwrap_or(0).into());
         raise(&mut usage.input_tokens, self.input_tokens);
         raise(&mut usage.cache_read_tokens, self.cache_read_input_tokens);

@@ -3,14 +3,17 @@
 //! A thinking block is valid only while the system prompt, the tools and every message before it are as they were when
 //! it was made. So how a turn is written must never depend on the turns after it. Cache marks are exempt.
 
+use std::borrow::Cow;
+
 use fanfold_core::{Block, Content, Effort, Reply, Turn};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Request, STRUCTURED_OUTPUT, Sending};
-
-/// The API refuses text that is blank.
-const BLANK: &str = "(empty)";
+use crate::{
+    Request, STRUCTURED_OUTPUT, Sending,
+    calls::{CallIds, portable_name},
+    http::{is_blank, not_blank, to_json},
+};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -40,10 +43,13 @@ struct OutputConfig {
 }
 
 #[derive(Serialize)]
-struct Tool<'a> {
-    name: &'a str,
-    description: &'a str,
-    input_schema: &'a Value,
+#[serde(tag = "type")]
+enum Tool<'a> {
+    /// The first version, which every model has. Later ones filter their results by running code.
+    #[serde(rename = "web_search_20250305")]
+    Search { name: &'a str, max_uses: u32 },
+    #[serde(untagged)]
+    Custom { name: &'a str, description: &'a str, input_schema: &'a Value },
 }
 
 #[derive(Serialize)]
@@ -66,12 +72,12 @@ enum Part<'a> {
         text: &'a str,
     },
     ToolUse {
-        id: &'a str,
+        id: Cow<'a, str>,
         name: &'a str,
         input: &'a Value,
     },
     ToolResult {
-        tool_use_id: &'a str,
+        tool_use_id: Cow<'a, str>,
         content: Output<'a>,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         is_error: bool,
@@ -123,44 +129,41 @@ impl<T> Marked<T> {
 
 pub fn body(sending: &Sending<'_>) -> Vec<u8> {
     let Request { preamble, turns } = sending.request;
-    let is_own = |reply: &Reply| reply.model == sending.name;
-    let mut messages = messages(turns, is_own);
+    let mut messages = messages(sending.request, sending.name);
 
     // Tools come first in the prompt, so a mark before the schema lets agents with different schemas share them.
     let last_shared_tool = preamble.tools.iter().rposition(|tool| tool.name != STRUCTURED_OUTPUT);
     let tools = preamble.tools.iter().enumerate().map(|(index, tool)| {
-        let item = Tool { name: &tool.name, description: &tool.description, input_schema: &tool.input_schema };
+        let item = Tool::Custom { name: &tool.name, description: &tool.description, input_schema: &tool.input_schema };
         Marked::new(item, Some(index) == last_shared_tool)
     });
+    let search = sending.manner.searches.then(|| Marked::new(Tool::Search { name: "web_search", max_uses: 1 }, false));
     // With no tools to call there is hardly ever a next turn to read what this one would pay to write.
     if last_shared_tool.is_some() {
         mark_conversation(&mut messages, turns);
     }
 
-    let body = Body {
+    to_json(&Body {
         model: sending.model,
         max_tokens: sending.max_tokens,
         stream: true,
         // Thinking that is not shown streams nothing, and a long spell of it would look like a stall.
         thinking: sending.manner.thinks.then_some(Thinking::Adaptive { display: "summarized" }),
         output_config: sending.manner.effort.map(|effort| OutputConfig { effort }),
-        tools: tools.collect(),
+        tools: tools.chain(search).collect(),
         system: (!is_blank(&preamble.system)).then(|| [Marked::new(Part::Text { text: &preamble.system }, true)]),
         messages,
-    };
-    let mut bytes = Vec::with_capacity(8 << 10);
-    serde_json::to_writer(&mut bytes, &body).expect("strings and JSON values always serialise");
-    bytes
+    })
 }
 
-fn messages(turns: &[Turn], is_own: impl Fn(&Reply) -> bool) -> Vec<Message<'_>> {
-    let preamble_changed_at = turns.iter().rposition(|turn| matches!(turn, Turn::Preamble(_))).unwrap_or(0);
+fn messages<'a>(request: Request<'a>, model: &str) -> Vec<Message<'a>> {
+    let (preamble_changed_at, mut ids) = (request.preamble_changed_at(), CallIds::default());
     let mut messages: Vec<Message<'_>> = Vec::new();
     let mut push = |role, part| match messages.last_mut() {
         Some(message) if message.role == role => message.content.push(Marked::new(part, false)),
         _ => messages.push(Message { role, content: vec![Marked::new(part, false)] }),
     };
-    for (index, turn) in turns.iter().enumerate() {
+    for (index, turn) in request.turns.iter().enumerate() {
         match turn {
             Turn::Preamble(_) => {}
             Turn::Task(text) | Turn::Note(text) | Turn::Summary(text) => {
@@ -173,28 +176,42 @@ fn messages(turns: &[Turn], is_own: impl Fn(&Reply) -> bool) -> Vec<Message<'_>>
                         Output::Image([Image { source: Base64 { media_type, data: base64 } }])
                     }
                 };
-                push(Role::User, Part::ToolResult { tool_use_id: &result.id, content, is_error: result.is_error });
+                push(
+                    Role::User,
+                    Part::ToolResult { tool_use_id: ids.of_result(&result.id), content, is_error: result.is_error },
+                );
             }
             Turn::Reply(reply) => {
-                let thinking_holds = index >= preamble_changed_at && is_own(reply);
-                reply_parts(reply, thinking_holds).for_each(|part| push(Role::Assistant, part));
+                let is_own = reply.model == model;
+                let thinking_holds = is_own && index >= preamble_changed_at;
+                for block in sendable(reply) {
+                    let part = match block {
+                        Block::Text(text) if !is_blank(text) => Part::Text { text },
+                        Block::ToolCall(call) => Part::ToolUse {
+                            id: ids.of_call(call, is_own),
+                            name: portable_name(call),
+                            input: &call.input,
+                        },
+                        // One with no type is another format's, from before the provider's `api` was changed.
+                        Block::Native(block) if thinking_holds && block.get("type").is_some() => Part::Native(block),
+                        _ => continue,
+                    };
+                    push(Role::Assistant, part);
+                }
             }
         }
     }
     messages
 }
 
-fn reply_parts(reply: &Reply, thinking_holds: bool) -> impl Iterator<Item = Part<'_>> {
-    fn part(block: &Block, thinking_holds: bool) -> Option<Part<'_>> {
-        match block {
-            Block::Text(text) => (!is_blank(text)).then_some(Part::Text { text }),
-            Block::ToolCall(call) => Some(Part::ToolUse { id: &call.id, name: &call.name, input: &call.input }),
-            Block::Native(block) => thinking_holds.then_some(Part::Native(block)),
-        }
-    }
-    // A message may not end in thinking, as one cut off by the output limit can.
-    let end = reply.blocks.iter().rposition(|block| part(block, false).is_some()).map_or(0, |last| last + 1);
-    reply.blocks[..end].iter().filter_map(move |block| part(block, thinking_holds))
+/// A message may not end in thinking, as one cut off by the output limit can.
+fn sendable(reply: &Reply) -> &[Block] {
+    let may_end = |block: &Block| match block {
+        Block::Text(text) => !is_blank(text),
+        Block::ToolCall(_) => true,
+        Block::Native(_) => false,
+    };
+    &reply.blocks[..reply.blocks.iter().rposition(may_end).map_or(0, |last| last + 1)]
 }
 
 /// Marks this request's end, for the next to read, and the end of the one before, which the API would not find by
@@ -205,12 +222,4 @@ fn mark_conversation(messages: &mut [Message<'_>], turns: &[Turn]) {
     for last in requests.skip(usize::from(!goes_on)).filter_map(|message| message.content.last_mut()) {
         last.cache_control = Some(Cache::Ephemeral);
     }
-}
-
-fn is_blank(text: &str) -> bool {
-    text.trim_start().is_empty()
-}
-
-fn not_blank(text: &str) -> &str {
-    if is_blank(text) { BLANK } else { text }
 }

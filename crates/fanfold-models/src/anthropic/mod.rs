@@ -6,11 +6,11 @@ mod error;
 
 use std::{sync::Arc, time::Duration};
 
-use reqwest::{StatusCode, Url};
+use reqwest::StatusCode;
 
 use crate::{
     Fault, Provider, Sending,
-    http::{Credential, Endpoint, Remote, Wire},
+    http::{Address, Endpoint, Remote, Wire},
 };
 
 /// The version that every gateway knows. Its successor, 2026-10-21, only removes fields that are not sent here.
@@ -25,12 +25,16 @@ impl Wire for Messages {
         encode::body(sending)
     }
 
+    fn decoder(&self) -> Self::Decoder {
+        decode::Stream::default()
+    }
+
     fn fault(&self, status: StatusCode, retry_after: Option<Duration>, body: &[u8]) -> Option<Fault> {
         let body: error::Body = serde_json::from_slice(body).ok()?;
         Some(body.error.into_fault(Some(status), retry_after))
     }
 }
 
-pub fn provider(address_name: String, base_url: Url, credential: Option<Credential>) -> Arc<dyn Provider> {
-    Arc::new(Remote::new(Messages, Endpoint::new(address_name, base_url, "/v1/messages", HEADERS, credential)))
+pub fn provider(address: Address) -> Arc<dyn Provider> {
+    Arc::new(Remote::new(Messages, Endpoint::new(address, "/v1/messages", HEADERS)))
 }

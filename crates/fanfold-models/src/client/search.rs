@@ -4,7 +4,7 @@ use fanfold_core::{Block, Cost, Effort, Hit, Host, Preamble, Reply, Turn, excerp
 use serde_json::Value;
 
 use super::{Candidate, Client, Unanswered};
-use crate::Request;
+use crate::{Request, openai::responses::search_sources};
 
 /// Anthropic and OpenAI both charge $10 for a thousand searches.
 pub(super) const FEE: Cost = Cost::from_nanos(10_000_000);
@@ -49,24 +49,17 @@ impl Client {
 }
 
 fn findings(reply: &Reply) -> Findings {
-    let (mut found, mut trouble) = (None::<Vec<Hit>>, "the model did not search");
+    let (mut found, mut trouble) = (None::<Vec<&Value>>, "the model did not search");
     for block in &reply.blocks {
         let Block::Native(block) = block else { continue };
-        match (block["type"].as_str(), &block["content"]) {
-            (Some("web_search_tool_result"), Value::Array(results)) => {
-                found.get_or_insert_default().extend(hits(results))
-            }
-            (Some("web_search_tool_result"), error) => trouble = error["error_code"].as_str().unwrap_or("an error"),
+        match (block["type"].as_str(), &block["content"], search_sources(block)) {
+            (.., Some(sources)) => found.get_or_insert_default().extend(sources),
+            (Some("web_search_tool_result"), Value::Array(results), _) => found.get_or_insert_default().extend(results),
+            (Some("web_search_tool_result"), error, _) => trouble = error["error_code"].as_str().unwrap_or("an error"),
             _ => {}
         }
     }
-    match found {
-        Some(hits) if hits.is_empty() => Findings::Found { hits, digest: String::new() },
-        Some(hits) => Findings::Found { hits, digest: reply.text() },
-        None => Findings::Failed(format!("{}: {}", reply.model, excerpt(trouble, 100))),
-    }
-}
-
-fn hits(results: &[Value]) -> impl Iterator<Item = Hit> {
-    results.iter().filter_map(|result| Hit::read(result, "snippet"))
+    let Some(found) = found else { return Findings::Failed(format!("{}: {}", reply.model, excerpt(trouble, 100))) };
+    let digest = if found.is_empty() { String::new() } else { reply.text() };
+    Findings::Found { hits: found.into_iter().filter_map(|result| Hit::read(result, "snippet")).collect(), digest }
 }

@@ -12,6 +12,7 @@ use reqwest::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A shorter key is a placeholder, and striking it out would garble ordinary words.
 const SHORTEST_SECRET: usize = 8;
+const VERSION: &str = "/v1";
 
 /// A value from the operator, with the name under which to ask for a better one.
 pub struct Setting {
@@ -32,6 +33,14 @@ pub struct Credential {
     pub scheme: &'static str,
 }
 
+/// Where a provider's API is, and what it is to be shown.
+pub struct Address {
+    /// The setting to correct if `url` is wrong.
+    pub name: String,
+    pub url: Url,
+    pub credential: Option<Credential>,
+}
+
 pub struct Endpoint {
     address_name: String,
     url: Url,
@@ -42,23 +51,23 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(
-        address_name: String,
-        mut url: Url,
-        path: &'static str,
-        headers: &'static [(&'static str, &'static str)],
-        credential: Option<Credential>,
-    ) -> Self {
+    pub fn new(address: Address, path: &'static str, headers: &'static [(&'static str, &'static str)]) -> Self {
+        let Address { name: address_name, mut url, credential } = address;
         // Tools differ on whether a base URL ends in the API's version, so both forms are taken.
         let base = url.path().trim_end_matches('/');
-        let version = path.rsplit_once('/').map_or("", |(version, _)| version);
-        url.set_path(&format!("{}{path}", base.strip_suffix(version).unwrap_or(base)));
+        let repeated = if path.starts_with(VERSION) { base.strip_suffix(VERSION) } else { None };
+        url.set_path(&format!("{}{path}", repeated.unwrap_or(base)));
         Self { address_name, url, headers, credential, client: OnceLock::new() }
     }
 
     /// Fails with the cause and the remedy.
     pub fn post(&self) -> Result<RequestBuilder, String> {
         self.request(Method::POST, self.url.clone())
+    }
+
+    /// A request to another route of the same server.
+    pub fn get_beside(&self, relative: &str) -> Option<RequestBuilder> {
+        self.request(Method::GET, self.url.join(relative).ok()?).ok()
     }
 
     fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, String> {

@@ -10,27 +10,32 @@ use std::{
 
 use async_trait::async_trait;
 use fanfold_core::{Host, Reply, excerpt};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use reqwest::{
     Response, StatusCode,
     header::{CONTENT_TYPE, HeaderMap},
 };
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use self::endpoint::root_cause;
-pub use self::endpoint::{Credential, Endpoint, Setting, is_loopback};
+pub use self::endpoint::{Address, Credential, Endpoint, Setting, is_loopback};
 use crate::{Fault, Meter, Provider, Sending};
 
 /// Enough for any API's error, and keeps a wrong address from filling memory.
 const ERROR_BODY_BYTES: usize = 64 << 10;
 /// Keeps a server's words from flooding the journal and the terminal.
 const MESSAGE_CHARACTERS: usize = 600;
+/// APIs refuse text that is blank.
+const BLANK: &str = "(empty)";
 
 /// A provider's format for requests, replies and errors.
 pub trait Wire: Send + Sync {
-    type Decoder: Decoder + Default + Send;
+    type Decoder: Decoder + Send;
 
     fn encode(&self, sending: &Sending<'_>) -> Vec<u8>;
+
+    fn decoder(&self) -> Self::Decoder;
 
     /// Reads an error's body. `None` if it is not in this API's form.
     fn fault(&self, status: StatusCode, retry_after: Option<Duration>, body: &[u8]) -> Option<Fault>;
@@ -71,6 +76,10 @@ impl<W: Wire> Remote<W> {
         Self { wire, endpoint, proven: AtomicBool::new(false) }
     }
 
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
     async fn exchange(&self, sending: &Sending<'_>, meter: &mut Meter) -> Result<Reply, Fault> {
         let request = self.endpoint.post().map_err(Fault::Unavailable)?.body(self.wire.encode(sending));
         meter.in_flight = true;
@@ -86,7 +95,7 @@ impl<W: Wire> Remote<W> {
         let content_type = header(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
         if response.status().is_success() && content_type.starts_with("text/event-stream") {
             self.proven.store(true, Relaxed);
-            return events::read(response, W::Decoder::default(), sending.stall, meter).await;
+            return events::read(response, self.wire.decoder(), sending.stall, meter).await;
         }
         // A gateway that ignores `stream` has bought a reply all the same.
         meter.in_flight = response.status().is_success() && content_type.starts_with("application/json");
@@ -146,6 +155,24 @@ impl<W: Wire> Remote<W> {
     }
 }
 
+pub fn to_json(body: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(8 << 10);
+    serde_json::to_writer(&mut bytes, body).expect("strings and JSON values always serialise");
+    bytes
+}
+
+pub fn parse_event<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Fault> {
+    serde_json::from_str(data).map_err(|error| Fault::broken(format!("the stream held a malformed event: {error}")))
+}
+
+pub fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
+}
+
+pub fn not_blank(text: &str) -> &str {
+    if is_blank(text) { BLANK } else { text }
+}
+
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
@@ -154,7 +181,22 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let number = |name, unit: f64| Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? * unit).ok();
     let date = || time_until(jiff::fmt::rfc2822::parse(header(headers, "retry-after")?).ok()?.timestamp());
-    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(date)
+    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(date).or_else(|| reset(headers))
+}
+
+/// When the limits that are used up reset. OpenAI gives spans of time, and OpenRouter milliseconds since 1970.
+fn reset(headers: &HeaderMap) -> Option<Duration> {
+    let reset_of = |limit| {
+        header(headers, &format!("x-ratelimit-remaining{limit}")).filter(|remaining| *remaining == "0")?;
+        let reset = header(headers, &format!("x-ratelimit-reset{limit}"))?;
+        parse_span(reset).or_else(|| time_until(Timestamp::from_millisecond(reset.parse().ok()?).ok()?))
+    };
+    ["-requests", "-tokens", ""].into_iter().filter_map(reset_of).max()
+}
+
+/// As in `20ms`, `1.5s` and `6m0s`.
+pub fn parse_span(text: &str) -> Option<Duration> {
+    text.parse::<SignedDuration>().ok()?.try_into().ok()
 }
 
 /// `None` if it has passed.

@@ -138,12 +138,10 @@ pub const OFFERS: [Offer; 8] = [
     },
 ];
 
-/// The providers that need no entry in config.
-pub const BUILT_IN_PROVIDERS: [&str; OFFERS.len()] = {
-    let (mut names, mut index) = ([""; OFFERS.len()], 0);
-    while index < names.len() {
-        names[index] = OFFERS[index].name;
-        index += 1;
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn config_knows_the_same_providers() {
+        assert_eq!(super::OFFERS.map(|offer| offer.name), fanfold_core::BUILT_IN_PROVIDERS);
     }
-    names
-};
+}

@@ -12,7 +12,8 @@ use super::{
 use crate::{
     Provider, anthropic,
     catalog::{self, EVERY_EFFORT, Efforts, Model, SELF_HOSTED, UP_TO_HIGH, Vendor},
-    http::{Credential, Setting},
+    http::{Address, Credential, Setting, is_loopback},
+    openai::{chat, responses},
 };
 
 /// What `fanfold doctor` says of a provider. It never holds a secret.
@@ -35,6 +36,8 @@ pub struct Source {
     /// Its address is malformed. That must stop the run, rather than send its work to the next provider.
     misaddressed: bool,
     hosting: Hosting,
+    /// It is a vendor's own API, which has a web search. Other servers that speak the same format have none.
+    pub searches: bool,
     found: String,
     pub how_to_set_up: String,
 }
@@ -68,11 +71,20 @@ impl Source {
     fn new(name: &str, offer: Option<&'static Offer>, config: &ProviderConfig, setup: &RouterSetup<'_>) -> Self {
         let how_to_set_up = offer.map_or("", |offer| offer.how_to_set_up).to_owned();
         let (name, found) = (name.to_owned(), String::new());
-        let mut source =
-            Self { name, offer, means: None, misaddressed: false, hosting: Hosting::Paid, found, how_to_set_up };
+        let mut source = Self {
+            name,
+            offer,
+            means: None,
+            misaddressed: false,
+            hosting: Hosting::Paid,
+            searches: false,
+            found,
+            how_to_set_up,
+        };
         match (config.api, offer.map(|offer| offer.access)) {
             (Some(Api::Acp), _) => source.find_program(ProgramKind::Acp, "", config, setup),
             (api, Some(Access::Http(service))) => {
+                source.searches = service.api != Api::Chat && api.is_none_or(|api| api == service.api);
                 source.find_service(Service { api: api.unwrap_or(service.api), ..service }, config, setup);
             }
             (None, Some(Access::Program(kind, program))) => source.find_program(kind, program, config, setup),
@@ -96,24 +108,28 @@ impl Source {
         let chosen = configured.or_else(|| variable(service.base_url_variable?));
         let keys = config.api_key_env.as_deref().map_or_else(|| service.keys.to_vec(), |name| vec![name]);
         let is_shown = chosen.is_some() || keys.is_empty();
-        let base_url = chosen.unwrap_or_else(|| Setting {
+        let mut base_url = chosen.unwrap_or_else(|| Setting {
             name: service.base_url_variable.map_or_else(in_config, str::to_owned),
             value: service.base_url.to_owned(),
         });
-        if self.offer.is_none() || base_url.value.is_empty() {
+        if self.name == OLLAMA {
+            base_url.value = chat::ollama_base_url(&base_url.value);
+        }
+        if self.offer.is_none() {
             self.how_to_set_up = format!("give {}", base_url.name);
         }
         let key = keys.iter().find_map(|name| variable(name));
         let Some(url) = base_url.url() else {
-            self.misaddressed = key.is_some();
+            self.misaddressed = key.is_some() || keys.is_empty();
             self.found = format!("{} is not a URL", base_url.name);
-            self.how_to_set_up = format!("make {} a URL that begins with https:// or http://", base_url.name);
+            self.how_to_set_up =
+                format!("correct {}, which must be a URL that begins with https:// or http://", base_url.name);
             return;
         };
         if let Some(name) = &config.api_key_env {
             self.how_to_set_up = format!("set {name}");
         }
-        if self.offer.is_none() && crate::http::is_loopback(&url) {
+        if self.offer.is_none() && is_loopback(&url) {
             self.hosting = Hosting::Loopback;
         }
         let origin = url.origin().ascii_serialization();
@@ -127,8 +143,12 @@ impl Source {
             Api::Messages if key.name != GATEWAY_TOKEN => Credential { key, header: "x-api-key", scheme: "" },
             _ => Credential { key, header: "authorization", scheme: "Bearer " },
         });
-        self.means =
-            (service.api == Api::Messages).then(|| Means::Api(anthropic::provider(base_url.name, url, credential)));
+        let address = Address { name: base_url.name, url, credential };
+        self.means = Some(Means::Api(match service.api {
+            Api::Messages => anthropic::provider(address),
+            Api::Responses => responses::provider(address),
+            Api::Chat | Api::Acp => chat::provider(&self.name, address),
+        }));
     }
 
     fn find_program(&mut self, kind: ProgramKind, usual: &str, config: &ProviderConfig, setup: &RouterSetup<'_>) {

@@ -2,39 +2,18 @@
 
 use std::sync::Arc;
 
-use fanfold_core::{Block, Content, Cost, Effort, Halt, Reply, StopReason, ToolResult, ToolSpec, Turn};
+use fanfold_core::{Block, Content, Cost, Effort, Halt, StopReason, Turn};
 use fanfold_testkit::{Response, Server};
 use serde_json::{Value, json};
 
-use crate::rig::Rig;
-
-fn with_a_tool(server: &Server) -> Rig {
-    let mut rig = Rig::new(server);
-    let input_schema = json!({ "type": "object" });
-    rig.preamble.tools.push(ToolSpec { name: "Look".into(), description: "Looks. ".repeat(400), input_schema });
-    rig
-}
-
-async fn take_turn(rig: &mut Rig, content: Content) -> Reply {
-    let reply = rig.ask().await.unwrap();
-    rig.turns.push(Turn::Reply(reply.clone()));
-    let result =
-        |id: &String| Turn::ToolResult(ToolResult { id: id.clone(), content: content.clone(), is_error: false });
-    rig.turns.extend(reply.tool_calls().map(|call| result(&call.id)));
-    reply
-}
-
-fn stream(events: &[Value]) -> Response {
-    let body: String = events.iter().map(|event| format!(": comment\r\ndata: {event}\r\n\r\n")).collect();
-    Response::raw(200, body).header("content-type", "text/event-stream")
-}
+use crate::rig::{Rig, stream};
 
 #[tokio::test]
 async fn thinking_goes_back_only_to_its_model_under_its_preamble() {
     let server = Server::start(|_| Response::thinking("Hmm, é…").and_text(" ").and_tool("Look", json!({ "at": 1 })));
-    let mut rig = with_a_tool(&server);
+    let mut rig = Rig::new(&server).with_a_tool();
     let image = Content::Image { media_type: "image/png".into(), base64: "AAAA".into() };
-    let reply = take_turn(&mut rig, image).await;
+    let reply = rig.take_turn(image).await;
     assert_eq!((&*reply.model, reply.stop), ("anthropic/claude-sonnet-5-5", StopReason::ToolUse));
     assert_eq!(reply.tool_calls().next().unwrap().input, json!({ "at": 1 }));
 
@@ -55,11 +34,11 @@ async fn thinking_goes_back_only_to_its_model_under_its_preamble() {
 async fn nothing_blank_or_unfinished_is_sent() {
     let cut_call = Response::tool("Look", json!({ "at": "something long" })).at_output_limit();
     let server = Server::sequence([Response::thinking("Hmm").at_output_limit(), cut_call, Response::empty()]);
-    let mut rig = with_a_tool(&server);
+    let mut rig = Rig::new(&server).with_a_tool();
     rig.turns = vec![Turn::Task(" \n".into())];
-    take_turn(&mut rig, Content::Text(String::new())).await;
+    rig.take_turn(Content::Text(String::new())).await;
     rig.turns.push(Turn::Note("Go on.".into()));
-    assert!(take_turn(&mut rig, Content::Text(String::new())).await.tool_calls().all(|call| call.garbled));
+    assert!(rig.take_turn(Content::Text(String::new())).await.tool_calls().all(|call| call.garbled));
     assert_eq!(rig.ask().await.unwrap().blocks, []);
 }
 
@@ -67,10 +46,10 @@ async fn nothing_blank_or_unfinished_is_sent() {
 async fn each_turn_reads_the_last_from_the_cache_and_is_billed_as_the_server_bills() {
     let server =
         Server::start(|_| (0..15).fold(Response::empty(), |reply, n| reply.and_tool("Look", json!({ "at": n }))));
-    let mut rig = with_a_tool(&server);
+    let mut rig = Rig::new(&server).with_a_tool();
     let mut cached = 0;
     for _ in 0..4 {
-        let usage = take_turn(&mut rig, Content::Text("語 seen ".repeat(100))).await.usage;
+        let usage = rig.take_turn(Content::Text("語 seen ".repeat(100))).await.usage;
         assert_eq!(usage.cache_read_tokens, cached);
         cached += usage.cache_write_tokens;
     }

@@ -1,23 +1,53 @@
 //! A router pointed at the scripted server.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
-use fanfold_core::{Config, Effort, Halt, Pause, Preamble, Refusal, Reply, Turn};
+use fanfold_core::{Api, Config, Content, Effort, Halt, Pause, Preamble, Refusal, Reply, ToolResult, ToolSpec, Turn};
 use fanfold_models::{Request, Router, RouterSetup, Unanswered, Wanted};
-use fanfold_testkit::{Recording, RecordingHost, Server};
+use fanfold_testkit::{Recording, RecordingHost, Response, Server};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 pub fn router_with(variables: &[(&str, &str)], default_model: Option<&str>, provider: Option<&str>) -> Router {
-    let env = |wanted: &str| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string());
-    let (default_model, provider) = (default_model.map(String::from), provider.map(String::from));
-    Router::new(RouterSetup {
-        env: &env,
-        config: &Config::default(),
-        force_model: None,
-        effort: None,
-        default_model,
-        provider,
-        cache_dir: "unused".into(),
+    configured_router(variables, &json!({}), |setup| {
+        (setup.default_model, setup.provider) = (default_model.map(String::from), provider.map(String::from));
     })
+}
+
+/// `config` has the shape of the config file.
+pub fn configured_router(
+    variables: &[(&str, &str)],
+    config: &Value,
+    change: impl FnOnce(&mut RouterSetup<'_>),
+) -> Router {
+    fn field<T: DeserializeOwned + Default>(config: &Value, name: &str) -> T {
+        config.get(name).map(|value| T::deserialize(value).unwrap()).unwrap_or_default()
+    }
+    let mut setup = RouterSetup {
+        env: &|wanted| variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string()),
+        config: &Config {
+            model: field(config, "model"),
+            provider: field(config, "provider"),
+            effort: field(config, "effort"),
+            tiers: field(config, "tiers"),
+            providers: field(config, "providers"),
+            models: field(config, "models"),
+            ..Config::default()
+        },
+        force_model: None,
+        default_model: None,
+        effort: None,
+        provider: None,
+        cache_dir: "unused".into(),
+    };
+    change(&mut setup);
+    Router::new(setup)
+}
+
+/// A reply that is these events, as they are.
+pub fn stream(events: impl IntoIterator<Item = impl Display>) -> Response {
+    let body: String = events.into_iter().map(|event| format!(": comment\r\ndata: {event}\r\n\r\n")).collect();
+    Response::raw(200, body).header("content-type", "text/event-stream")
 }
 
 pub struct Rig {
@@ -45,6 +75,34 @@ impl Rig {
             preamble: Preamble { system: "Be brief.".into(), tools: Vec::new() },
             turns: vec![Turn::Task("Say hello.".into())],
         }
+    }
+
+    /// Every provider that speaks HTTP is `server`. Those from config are named after their formats.
+    pub fn everywhere(server: &Server, model: &'static str) -> Self {
+        let at = |api| json!({ "api": api, "base_url": server.base_url(api), "api_key_env": "KEY" });
+        let chat = at(Api::Chat);
+        let providers = json!({
+            "messages": at(Api::Messages), "responses": at(Api::Responses), "openai": at(Api::Responses),
+            "chat": chat, "gemini": chat, "openrouter": chat, "ollama": chat,
+        });
+        let router = configured_router(&[("KEY", server.key())], &json!({ "providers": providers }), |_| {});
+        Self { router, model, ..Self::with(&[]) }.with_a_tool()
+    }
+
+    pub fn with_a_tool(mut self) -> Self {
+        let input_schema = json!({ "type": "object" });
+        self.preamble.tools.push(ToolSpec { name: "Look".into(), description: "Looks. ".repeat(400), input_schema });
+        self
+    }
+
+    /// Asks, and answers each of the reply's calls with `content`.
+    pub async fn take_turn(&mut self, content: Content) -> Reply {
+        let reply = self.ask().await.unwrap();
+        self.turns.push(Turn::Reply(reply.clone()));
+        let result =
+            |id: &String| Turn::ToolResult(ToolResult { id: id.clone(), content: content.clone(), is_error: false });
+        self.turns.extend(reply.tool_calls().map(|call| result(&call.id)));
+        reply
     }
 
     pub async fn ask(&self) -> Result<Reply, Unanswered> {
