@@ -233,6 +233,20 @@ fn the_providers_search_is_retried_billed_and_not_bought_twice() {
 }
 
 #[test]
+fn openai_searches_with_its_own_tool() {
+    let found = Response::search(&[("The Book", "https://book.example/")]).and_text("It has chapters.");
+    let rig = searcher(2, vec![found, Response::failed_search().and_text("I recall it")]);
+    let sealed = Sealed::new(BINARY).with_openai(&rig.server);
+    sealed.write("flow.js", rig.read("flow.js"));
+    let report = sealed.run(&["run", "flow.js", "--json", "--allow-web", "--model", "gpt-5.6-terra"]).report(0);
+    assert_eq!(rig.sent()[1].json()["max_tool_calls"], 1);
+    let [found, failed] = results(&rig).try_into().unwrap();
+    assert_eq!(found.text, "https://book.example/\n\nWhat they say, as summarised by a model:\nIt has chapters.");
+    assert!(failed.text.contains("The search failed") && !failed.text.contains("recall"));
+    assert_eq!(report["usage"]["costUsd"], rig.server.tally().bill.dollars());
+}
+
+#[test]
 fn a_search_waits_for_room_under_the_ceiling() {
     let rig = searcher(1, vec![Response::search(&[])]);
     assert_contains(rig.launch(&["--allow-web", "--max-cost", "0.2"]).report(4)["error"].as_str().unwrap(), "ceiling");
