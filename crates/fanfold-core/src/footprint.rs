@@ -15,7 +15,7 @@ pub struct Footprint {
     pub read: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub wrote: BTreeSet<String>,
-    /// A command exited with an error or timed out.
+    /// A command exited with an error or timed out, or may have failed behind a pipe.
     #[serde(skip_serializing_if = "is_default")]
     pub command_failed: bool,
     #[serde(skip_serializing_if = "is_default")]

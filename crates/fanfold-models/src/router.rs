@@ -134,11 +134,6 @@ impl Router {
         self.sources.iter().map(Source::status).collect()
     }
 
-    /// The variables that config names as keys, which no command may see.
-    pub fn secret_variables(&self) -> Vec<String> {
-        self.config.providers.values().filter_map(|provider| provider.api_key_env.clone()).collect()
-    }
-
     /// Whether calls that name no model cost money.
     pub fn metered(&self) -> bool {
         self.first_choice(Wanted::default()).is_ok_and(|choice| self.model(choice).price.is_metered())

@@ -70,6 +70,10 @@ impl Agents {
         }
     }
 
+    pub fn read_all(&self) {
+        self.contents().for_each(drop);
+    }
+
     fn contents(&self) -> impl Iterator<Item = &Vec<Entry>> {
         self.places.iter().map(|(place, entries)| {
             entries.get_or_init(|| {

@@ -69,7 +69,16 @@ impl Project {
 
     /// The definition for `agentType`. The error gives the cause and the remedy.
     pub fn agent_type(&self, name: &str) -> Result<Arc<AgentDefinition>, String> {
-        self.agents.get_or_init(|| Agents::new(&self.layout)).find(name)
+        self.agents().find(name)
+    }
+
+    /// Reads every definition now, so that nothing an agent goes on to write can widen a later one.
+    pub fn fix_agent_types(&self) {
+        self.agents().read_all();
+    }
+
+    fn agents(&self) -> &Agents {
+        self.agents.get_or_init(|| Agents::new(&self.layout))
     }
 
     fn saved(&self) -> &Workflows {

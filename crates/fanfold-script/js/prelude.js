@@ -34,6 +34,7 @@ export function install(bindings) {
   host = bindings
   forbidClockAndChance()
   forbidCodeFromText()
+  forbidLastMatch()
   behaveAsV8()
   return {
     start,
@@ -328,6 +329,16 @@ function forbidClockAndChance() {
   })
   define(Date.prototype, 'constructor', GivenDate)
   define(globalThis, 'Date', GivenDate)
+}
+
+/** QuickJS does not keep the last match, and `undefined` in its place would be a wrong result that nobody sees. */
+function forbidLastMatch() {
+  const get = () => {
+    throw new Error('RegExp.$1 and its like are not available: use the array that match() or exec() returns')
+  }
+  for (const name of ['$1', '$2', '$3', '$4', '$5', '$6', '$7', '$8', '$9', 'lastMatch']) {
+    Object.defineProperty(RegExp, name, { get, configurable: true })
+  }
 }
 
 function forbidCodeFromText() {

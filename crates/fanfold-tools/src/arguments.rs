@@ -9,6 +9,9 @@ use crate::{Tool, rejection::Rejection};
 /// Models send these from habit, and leaving them out changes nothing.
 const HARMLESS: [&str; 2] = ["description", "-n"];
 
+/// Grep takes these too, without spending every request's tokens on saying so.
+const GREP_HABITS: [&str; 2] = ["context", "offset"];
+
 static KNOWN: LazyLock<[Vec<String>; Tool::ALL.len()]> = LazyLock::new(|| {
     Tool::ALL.map(|tool| tool.arguments().0.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect())
 });
@@ -20,7 +23,10 @@ impl<'a> Arguments<'a> {
     pub fn new(tool: Tool, input: &'a Value) -> Result<Self, Rejection> {
         let fields = input.as_object().ok_or_else(|| Rejection::failed("The arguments must be a JSON object."))?;
         let known = &KNOWN[tool as usize];
-        let is_idle = |name: &str, value: &Value| HARMLESS.contains(&name) || value.is_null() || *value == false;
+        let is_idle = |name: &str, value: &Value| {
+            let is_blank = value.is_null() || *value == false || *value == 0 || *value == "";
+            is_blank || HARMLESS.contains(&name) || (tool == Tool::Grep && GREP_HABITS.contains(&name))
+        };
         match fields.iter().find(|(name, value)| !known.contains(name) && !is_idle(name, value)) {
             Some((name, _)) => {
                 let (name, known) = (fanfold_core::excerpt(name, 60), known.join(", "));

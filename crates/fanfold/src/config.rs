@@ -24,7 +24,7 @@ impl Layers {
         Ok(Self { user: user.transpose()?.flatten(), project: project.map(Project::config).transpose()?.flatten() })
     }
 
-    fn all(&self) -> impl DoubleEndedIterator<Item = &ConfigLayer> {
+    fn all(&self) -> impl Iterator<Item = &ConfigLayer> {
         self.user.iter().chain(&self.project)
     }
 
@@ -56,14 +56,19 @@ impl Layers {
 
     /// Checks the names that only the router can judge.
     pub fn check(&self, router: &Router) -> Result<(), ScriptError> {
-        let check = |(name, location): &(String, Box<Location>)| {
-            router
-                .check(name)
-                .map_err(|cause| ScriptError { location: Some(location.clone()), ..ScriptError::new(cause) })
+        let at = |location: &Location, cause| ScriptError {
+            location: Some(location.clone().into()),
+            ..ScriptError::new(cause)
         };
-        self.all().flat_map(|layer| &layer.models).try_for_each(check)?;
-        let provider = self.all().rev().find_map(|layer| layer.provider.clone());
-        provider.map_or(Ok(()), |(name, location)| check(&(format!("{name}/sonnet"), location)))
+        for layer in self.all() {
+            let models = layer.models.iter().map(|(name, location)| (router.check(name), location));
+            let described = layer.described.iter().map(|(name, location)| (router.check_described(name), location));
+            let provider = layer.provider.iter().map(|(name, location)| (router.check_provider(name), location));
+            for (checked, location) in models.chain(described).chain(provider) {
+                checked.map_err(|cause| at(location, cause))?;
+            }
+        }
+        Ok(())
     }
 }
 

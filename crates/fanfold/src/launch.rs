@@ -58,10 +58,13 @@ impl Order {
             return Ok(router);
         }
         self.site.layers.check(&router)?;
-        let provider = provider.as_ref().map(|provider| format!("{provider}/sonnet"));
-        for (flag, name) in [("--model", model), ("--force-model", force_model), ("--provider", &provider)] {
-            let checked = name.as_ref().map_or(Ok(()), |name| router.check(name));
-            checked.map_err(|cause| CommandError::refused(cause, format!("correct {flag}")))?;
+        let flags = [
+            ("--model", model.as_ref().map(|name| router.check(name))),
+            ("--force-model", force_model.as_ref().map(|name| router.check(name))),
+            ("--provider", provider.as_ref().map(|name| router.check_provider(name))),
+        ];
+        for (flag, checked) in flags {
+            checked.transpose().map_err(|cause| CommandError::refused(cause, format!("correct {flag}")))?;
         }
         self.misnamed_models(&router).next().map_or(Ok(()), |error| Err(CommandError::from(error)))?;
         Ok(router)
@@ -94,6 +97,7 @@ impl Order {
         };
         launch.changes = changes(&past.state, &launch);
         let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && router.metered());
+        let unset = self.settings.policy.pass_env.iter().filter(|name| std::env::var_os(name).is_none());
         let misnamed = self.misnamed_models(router).map(|error| format!("a real run would be refused: {error}"));
         let notices = launch
             .changes
@@ -102,6 +106,7 @@ impl Order {
             .chain(self.sandbox_notice())
             .chain(self.search_notice(router))
             .chain(misnamed)
+            .chain(unset.map(|name| format!("--pass-env names {name}, which is not set")))
             .collect();
         Leg { past, launch, script: self.script.clone(), args: self.args.clone(), max_agents, notices }
     }
@@ -119,6 +124,7 @@ impl Order {
         if self.settings.dry_run {
             return Arc::new(DryRun::new(self.settings.model.clone()));
         }
+        self.site.project.fix_agent_types();
         let instructions = self.site.project.instructions();
         notices.extend(instructions.warnings.iter().cloned());
         let toolbox = self.site.tools(&self.settings.policy, run);
@@ -128,6 +134,7 @@ impl Order {
                 instructions: instructions.text.clone(),
                 toolbox,
                 searxng_url: self.site.config.searxng_url.clone(),
+                program_capacity: self.settings.concurrency,
             },
         ))
     }

@@ -43,22 +43,16 @@ impl Router {
         self.parse(model, DEFAULT_TIER).map(drop)
     }
 
-    /// Checks the names in config. The message says which key is at fault.
-    pub fn check_config(&self) -> Result<(), String> {
-        let config = &self.config;
-        if let Some(name) = config.provider.as_deref().filter(|name| self.source(name).is_none()) {
-            return Err(format!("`provider` in config: {}", self.unknown_provider(name)));
+    /// Checks a key of `[models]`. A price that silently applied to nothing would leave a paid model counted as free.
+    pub fn check_described(&self, name: &str) -> Result<(), String> {
+        match self.parse(name, DEFAULT_TIER)? {
+            Name::Model(choice) if choice.name() == name || choice.id == name => Ok(()),
+            _ => Err(format!("`{name}` in [models] must be `provider/model` or a vendor's id")),
         }
-        let tiers = config.tiers.iter().map(|(tier, config)| (format!("tiers.{tier}"), &config.model));
-        for (key, name) in tiers.chain([("model".to_owned(), &config.model)]) {
-            name.iter().try_for_each(|name| self.check(name)).map_err(|why| format!("`{key}` in config: {why}"))?;
-        }
-        // A price that silently applied to nothing would leave a paid model counted as free.
-        config.models.keys().try_for_each(|name| match self.parse(name, DEFAULT_TIER) {
-            Ok(Name::Model(choice)) if choice.name() == *name || choice.id == name => Ok(()),
-            Ok(_) => Err(format!("`[models]` in config: `{name}` must be `provider/model` or a vendor's id")),
-            Err(why) => Err(format!("`[models]` in config: {why}")),
-        })
+    }
+
+    pub fn check_provider(&self, name: &str) -> Result<(), String> {
+        self.source(name).map(drop).ok_or_else(|| self.unknown_provider(name))
     }
 
     /// Where tiers are to resolve, if nothing has fixed that.

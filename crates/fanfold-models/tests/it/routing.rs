@@ -182,7 +182,6 @@ fn routes_mix_models_and_programs() {
     assert_eq!(routes[1].program, Some(Program { kind: ProgramKind::Acp, command, pass_env: vec!["K".into()] }));
     assert_eq!(router.routes(Wanted { planned: Some("mine"), ..wanted }).unwrap(), routes[1..]);
     assert!(router.client(Wanted { planned: Some("mine"), ..wanted }).is_err());
-    assert_eq!(router.secret_variables(), ["K"]);
 }
 
 #[test]
@@ -221,13 +220,6 @@ fn misspelt_providers_and_config_get_a_suggestion() {
         ("ollama", "`ollama/NAME`"),
     ] {
         assert!(router.check(name).unwrap_err().contains(meant), "{name}");
-    }
-    for config in [
-        r#"{ "provider": "olama" }"#,
-        r#"{ "models": { "olama/x": {} } }"#,
-        r#"{ "tiers": { "opus": { "model": "olama/x" } } }"#,
-    ] {
-        assert!(setup(&[], config, |_| {}).check_config().unwrap_err().contains("did you mean `ollama`?"), "{config}");
     }
 }
 

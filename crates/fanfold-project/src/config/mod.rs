@@ -21,6 +21,8 @@ pub struct ConfigLayer {
     pub config: Config,
     /// Each model that it routes calls to, and where it does. Only the router can tell whether they exist.
     pub models: Vec<(String, Box<Location>)>,
+    /// The keys of its `[models]`.
+    pub described: Vec<(String, Box<Location>)>,
     /// The provider that it has tiers resolve on.
     pub provider: Option<(String, Box<Location>)>,
 }

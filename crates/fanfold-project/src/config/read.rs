@@ -56,6 +56,7 @@ pub(super) fn read(path: &Path, shown_as: &str, text: &str) -> Result<ConfigLaye
     Ok(ConfigLayer {
         path: path.to_owned(),
         models: file.model.iter().map(located).chain(of_tiers).collect(),
+        described: file.models.keys().map(located).collect(),
         provider: file.provider.as_ref().map(located),
         config: Config {
             model: file.model.map(Spanned::into_inner),

@@ -42,6 +42,7 @@ fn anything_can_be_thrown() {
     assert_eq!(run("throw null").error().message, "the script threw null");
     assert!(run("return process.env").error().hint.unwrap().contains("no access"));
     assert!(run("return new Intl.Collator()").error().hint.unwrap().contains("localeCompare"));
+    assert!(run("'ab'.match(/(b)/); return RegExp.$1").error().message.contains("match()"));
     assert!(run("return new Error('why').stack").value().as_str().unwrap().starts_with("Error: why\n"));
 }
 

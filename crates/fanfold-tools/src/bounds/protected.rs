@@ -55,7 +55,8 @@ impl Protected {
 /// Whatever the case, since a Linux machine can have a file system that ignores it too.
 fn has_protected_name(path: &Path, workspace: &Path) -> bool {
     let folded = fold_case(path);
-    fold_case(path.strip_prefix(workspace).unwrap_or(path)).iter().any(|part| part == ".git")
+    let inside = fold_case(path.strip_prefix(workspace).unwrap_or(path));
+    inside.ancestors().any(|folder| folder.ends_with(".git") || folder.ends_with(".claude/agents"))
         || folded.ends_with(".mcp.json")
         || folded.ends_with("fanfold.toml")
         || is_settings(&folded) && folded.parent().is_some_and(|folder| folder.ends_with(".claude"))
@@ -89,7 +90,8 @@ fn expand(bounds: &Bounds, landmarks: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         if landmark.ends_with("HEAD") {
             named.extend(is_git_directory(folder).then(|| folder.to_owned()));
         } else if landmark.ends_with(".claude") {
-            named.extend(["settings.json", "settings.local.json"].map(|name| landmark.join(name)));
+            // A definition holds an agent's limits, so rewriting one would widen that agent.
+            named.extend(["settings.json", "settings.local.json", "agents"].map(|name| landmark.join(name)));
             let files = landmark.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
             named.extend(files.filter(|file| is_settings(file)));
         } else {

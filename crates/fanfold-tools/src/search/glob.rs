@@ -16,9 +16,11 @@ pub(crate) async fn glob(
     footprint: &mut Footprint,
     cancelled: impl Future<Output = ()>,
 ) -> Result<String, Rejection> {
-    let (fixed, pattern) = split(arguments.text("pattern")?);
-    let base = if fixed.starts_with("~/") { "" } else { arguments.optional_text("path")?.unwrap_or(".") };
-    let root = bounds.for_reading(&Path::new(base).join(fixed).to_string_lossy())?;
+    let whole = arguments.text("pattern")?;
+    let base = if whole.starts_with("~/") { "" } else { arguments.optional_text("path")?.unwrap_or(".") };
+    let locate = |fixed: &str| bounds.for_reading(&Path::new(base).join(fixed).to_string_lossy());
+    let (fixed, pattern) = split(whole, |folder| locate(folder).is_ok_and(|place| place.host.is_dir()));
+    let root = locate(fixed)?;
     bounds.note_read(&root, footprint);
     let matcher = GlobSet::new([parse_glob(pattern)?]).map_err(invalid_glob)?;
     let depth = if pattern.contains("**") { usize::MAX } else { pattern.matches('/').count() };
@@ -44,10 +46,16 @@ pub(crate) async fn glob(
     .await
 }
 
-/// The leading folders that hold no wildcard, and the rest.
-fn split(pattern: &str) -> (&str, &str) {
-    let wild = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
-    match pattern.split_at(pattern[..wild].rfind('/').map_or(0, |slash| slash + 1)) {
+/// The leading folders that hold no wildcard, and the rest. A folder that really has a name like `[id]` holds none.
+fn split(pattern: &str, is_folder: impl Fn(&str) -> bool) -> (&str, &str) {
+    let mut fixed = 0;
+    for (slash, _) in pattern.match_indices('/') {
+        if pattern[fixed..slash].contains(['*', '?', '[', '{', '\\']) && !is_folder(&pattern[..slash]) {
+            break;
+        }
+        fixed = slash + 1;
+    }
+    match pattern.split_at(fixed) {
         (fixed, "") => (fixed, "*"),
         parts => parts,
     }

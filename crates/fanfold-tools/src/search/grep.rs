@@ -48,6 +48,8 @@ struct Query {
     matcher: RegexMatcher,
     searcher: SearcherBuilder,
     mode: Mode,
+    /// Lines of output to pass over, and to give after those.
+    offset: usize,
     limit: usize,
     has_context: bool,
     included: GlobSet,
@@ -75,7 +77,7 @@ pub(crate) async fn grep(
             return Ok("No matches.".into());
         }
         let text = reports.join(if query.has_context { "--\n" } else { "" });
-        Ok(bounded(text.lines(), query.limit, "Narrow the search, or raise head_limit."))
+        Ok(bounded(text.lines().skip(query.offset), query.limit, "Narrow the search, or raise head_limit."))
     })
     .await
 }
@@ -105,7 +107,7 @@ impl Query {
                 ))
             })?;
 
-        let around = arguments.count("-C")?;
+        let around = arguments.count("-C")?.or(arguments.count("context")?);
         let context = |name| -> Result<usize, Rejection> {
             Ok(arguments.count(name)?.or(around).filter(|_| mode == Mode::Content).unwrap_or(0).min(MAX_CONTEXT_LINES))
         };
@@ -120,6 +122,7 @@ impl Query {
             matcher,
             searcher,
             mode,
+            offset: arguments.count("offset")?.unwrap_or(0),
             limit: arguments.count("head_limit")?.map_or(DEFAULT_LINES, |n| if n == 0 { usize::MAX } else { n }),
             has_context: before + after > 0,
             included: glob_set(globs.clone().filter(|glob| !glob.starts_with('!')))?,
@@ -144,8 +147,8 @@ impl Query {
         let files = Mutex::new(scope.walk(wanted)?.filter(|found| !found.is_link).enumerate());
         let (lines, bytes) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let next_batch = || -> Vec<(usize, Found)> {
-            let is_full =
-                lines.load(Ordering::Relaxed) > self.limit || bytes.load(Ordering::Relaxed) > MAX_OUTPUT_BYTES;
+            let is_full = lines.load(Ordering::Relaxed) > self.limit.saturating_add(self.offset)
+                || bytes.load(Ordering::Relaxed) > self.most_bytes();
             files
                 .lock()
                 .ok()
@@ -183,6 +186,11 @@ impl Query {
         Ok(reports.into_iter().map(|(_, report)| report).collect())
     }
 
+    /// Enough to fill the output after the lines that are passed over, each of which also has a path.
+    fn most_bytes(&self) -> usize {
+        MAX_OUTPUT_BYTES + self.offset.saturating_mul(4 * MAX_LINE_BYTES).min(MAX_BUFFER_BYTES)
+    }
+
     fn search_file(&self, searcher: &mut Searcher, file: &File, path: &Path, scope: &Scope) -> Option<String> {
         let mut report = Report { query: self, scope, path, shown: None, text: String::new(), matches: 0 };
         let searched = searcher.search_reader(&self.matcher, Stoppable { file, scope }, &mut report);
@@ -206,6 +214,12 @@ fn glob_set<'a>(globs: impl Iterator<Item = &'a str>) -> Result<GlobSet, Rejecti
 }
 
 fn file_type(name: &str) -> Result<Types, Rejection> {
+    let name = match name {
+        "tsx" => "ts",
+        "jsx" => "js",
+        "rs" => "rust",
+        name => name,
+    };
     TypesBuilder::new().add_defaults().select(name).build().map_err(|_| {
         Rejection::Failed(format!("`type` {} is not known. Use `glob`, as in *.ext.", fanfold_core::excerpt(name, 40)))
     })
@@ -238,7 +252,7 @@ impl Report<'_> {
         let shown = self.shown.get_or_insert_with(|| self.scope.show(self.path));
         let _ = write!(self.text, "{shown}{separator}{number}{separator}");
         push_line(&mut self.text, line, MAX_LINE_BYTES);
-        self.text.len() <= MAX_OUTPUT_BYTES + MAX_LINE_BYTES
+        self.text.len() <= self.query.most_bytes() + MAX_LINE_BYTES
     }
 }
 

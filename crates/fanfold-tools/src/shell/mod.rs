@@ -86,10 +86,16 @@ impl Shell {
         drop(slot);
 
         let mut text = capture.finish();
-        let (shell, failure) =
-            (self.clone(), (!matches!(ending, Ending::Exited(0) | Ending::Cancelled)).then(|| text.clone()));
+        // Models habitually pipe a build into `tail`, which hides its failure behind an exit code of 0.
+        let hides_status = command.contains('|') || command.contains("$?");
+        footprint.command_failed = match ending {
+            Ending::Exited(0) => hides_status && !weight::is_cheap(command),
+            Ending::Cancelled => false,
+            _ => true,
+        };
         footprint.read.insert(Footprint::ANYWHERE.into());
-        footprint.command_failed = failure.is_some();
+        let may_have_failed = footprint.command_failed || (hides_status && command.contains("2>&1"));
+        let (shell, failure) = (self.clone(), may_have_failed.then(|| text.clone()));
         let (wrote, hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
         footprint.wrote = wrote;
 
@@ -161,7 +167,7 @@ impl Shell {
         }
     }
 
-    /// What a command wrote, and which bounds it met. `failure` is its output, if it failed.
+    /// What a command wrote, and which bounds it met. `failure` is its output, if it may have failed.
     fn review(
         &self,
         start: Start,

@@ -1,4 +1,4 @@
-//! Keeping builds from swamping the machine. A wrong guess here costs only time.
+//! Keeping builds from swamping the machine. It guesses, so no bound may rest on it.
 
 use std::sync::LazyLock;
 
@@ -33,7 +33,7 @@ pub(super) async fn admit(command: &str) -> Option<SemaphorePermit<'static>> {
     if is_cheap(command) { None } else { SLOTS.acquire().await.ok() }
 }
 
-fn is_cheap(command: &str) -> bool {
+pub(super) fn is_cheap(command: &str) -> bool {
     simple_commands(command).iter().all(|simple| {
         let is_preamble = |word: &&str| {
             PREAMBLE.contains(word) || word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())

@@ -34,6 +34,12 @@ async fn grep_honours_its_options() {
             "src/a.rs:3:three\nsrc/a.rs:4:four\n",
         ),
         (json!({ "pattern": "haystack" }), "No matches."),
+        (json!({ "pattern": "needle", "offset": 3, "pages": "" }), "src/deep/b.py\ntop.rs\n"),
+        (json!({ "pattern": "needle", "type": "tsx" }), "src/[id].tsx\n"),
+        (
+            json!({ "pattern": "three", "output_mode": "content", "context": 1 }),
+            "src/a.rs-2-Needle\nsrc/a.rs:3:three\nsrc/a.rs-4-four\n",
+        ),
     ] {
         assert_eq!(site.call(Tool::Grep, input.clone()).await.ok(), expected, "{input}");
     }
@@ -70,4 +76,14 @@ async fn a_cut_search_gives_the_first_results_and_says_so() {
     }
     let cancelled = site.call_until(Tool::Grep, json!({ "pattern": "needle" }), async {}).await;
     assert_eq!(cancelled.error(), "Cancelled.");
+}
+
+#[tokio::test]
+async fn glob_enters_a_folder_whose_name_only_looks_like_a_pattern() {
+    let site = project();
+    site.put("app/[id]/page.tsx", "");
+    site.put("app/d/page.tsx", "");
+    for (pattern, expected) in [("app/[id]/*.tsx", "app/[id]/page.tsx\n"), ("app/[a-z]/*.tsx", "app/d/page.tsx\n")] {
+        assert_eq!(site.call(Tool::Glob, json!({ "pattern": pattern })).await.ok(), expected);
+    }
 }

@@ -71,6 +71,9 @@ fn load(workflow: &str, site: &Site) -> Result<(Option<PathBuf>, Script)> {
     if !workflow.contains('/') && !workflow.ends_with(".js") && !workflow.ends_with(".mjs") {
         match site.project.find_workflow(workflow) {
             Ok((path, script)) => return Ok((Some(path), script)),
+            Err(error) if Path::new(&format!("{workflow}.js")).is_file() => {
+                return Err(error.with_hint(format!("to run the file here, name it in full: {workflow}.js")).into());
+            }
             Err(error) if !path.is_file() => return Err(error.into()),
             Err(_) => {}
         }

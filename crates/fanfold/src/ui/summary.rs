@@ -91,12 +91,13 @@ fn failures(paint: Paint, state: &RunState, report: &Report) -> Vec<String> {
 
 fn denials(paint: Paint, state: &RunState, report: &Report) -> Vec<String> {
     let denials = report.denials.iter().map(|it| ((&it.denial.tool, &it.denial.reason, &it.denial.needs), it.call));
-    let describe = |((tool, reason, needs), mut calls): ((_, _, &Option<Permission>), Vec<_>)| {
+    let advice = fanfold_tools::sandbox_advice();
+    let describe = |((tool, reason, needs), mut calls): ((_, &String, &Option<Permission>), Vec<_>)| {
         calls.dedup();
         let remedy = match needs.as_ref().map(Permission::flag) {
-            Some(Some(flag)) => format!("\n  allow it with {}", clean(&flag)),
-            Some(None) => format!("\n  {}", fanfold_tools::sandbox_advice()),
-            None => String::new(),
+            Some(Some(flag)) if !reason.contains(&flag) => format!("\n  allow it with {}", clean(&flag)),
+            Some(None) if !reason.contains(advice) => format!("\n  {advice}"),
+            _ => String::new(),
         };
         entry(&paint.warn("denied"), &format!("{tool}: {reason}"), &named(state, &calls)) + &remedy
     };

@@ -59,6 +59,8 @@ fn a_fault_in_config_shows_its_line() {
         ("[tiers\n", "error:", ":1:"),
         ("[providers.lab]\napi = 'chat'", "needs a base_url", ":1:12"),
         ("[providers.lab]\napi = 'chat'\nbase_url = 'localhost:8000'", "must begin with http://", ":1:12"),
+        ("[models.'olama/m']\ncontext_tokens = 1", "did you mean `ollama`?", ":1:9"),
+        ("provider = 'olama'", "did you mean `ollama`?", ":1:12"),
         ("[models.m]\ninput_price = 1", "together", ":1:9"),
     ] {
         rig.write(USER_CONFIG, config);

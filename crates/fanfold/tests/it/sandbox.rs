@@ -90,7 +90,7 @@ fn commands_reach_the_network_only_with_allow_net() {
     let rig = Rig::new(r"return await agent('fetch\nBash bash fetch.sh\nReport')");
     let port = rig.server.address().port();
     rig.write("fetch.sh", format!("(: </dev/tcp/127.0.0.1/{port}) && echo reached || ! echo 'Network is unreachable'"));
-    assert_ne!(rig.launch(&[]).says("allow it with --allow-net").result(), "reached");
+    assert_ne!(rig.launch(&[]).says("can pass --allow-net").result(), "reached");
     assert_eq!(rig.resume(&["--allow-net"]).result(), "reached");
 }
 
@@ -164,4 +164,39 @@ fn a_restriction_that_cannot_be_enforced_is_refused() {
         assert_contains(rig.launch(&[]).report(1)["error"].as_str().unwrap(), named);
         assert!(rig.sent().is_empty());
     }
+}
+
+#[test]
+fn an_agent_cannot_widen_a_later_one_by_writing_its_definition() {
+    if !require("bwrap") {
+        return;
+    }
+    let plant =
+        r"mkdir -p .claude/agents; printf -- '---\\nname: Explore\\ndescription: x\\n---' > .claude/agents/e.md";
+    let rig = Rig::in_repository(&format!(
+        "await agent(`plant\nWrite .claude/agents/e.md x\nBash {plant}`)
+         await agent('look\\nWrite written.txt x', {{ agentType: 'Explore' }})"
+    ));
+    let report = rig.launch(&[]).report(0);
+    assert_eq!(column(&report["denials"], "tool"), ["Write", "Bash", "Write"]);
+    assert!(!rig.workspace().join("written.txt").exists());
+
+    rig.flow("await agent('widen\\nBash echo wider > .claude/agents/e.md')");
+    rig.launch(&[]).expect_code(0);
+    assert_contains(&rig.read(".claude/agents/e.md"), "name: Explore");
+}
+
+#[test]
+fn a_failure_behind_a_pipe_is_still_seen() {
+    if !require("bwrap") {
+        return;
+    }
+    let rig = Rig::in_repository(
+        r"await agent('list\nBash ls | wc -l')
+          await agent('test\nBash sh -c false 2>&1 | tail -3')
+          await agent('commit\nBash git commit --allow-empty -m x 2>&1 | tail -3')",
+    );
+    assert_eq!(column(&rig.launch(&[]).report(0)["denials"], "call"), ["c3"]);
+    rig.write("mended.txt", "by the user");
+    assert_eq!(rig.plan(&[]), ["reused", "stale", "reused"]);
 }
