@@ -1,13 +1,26 @@
-//! Back ends for fanfold: the built-in agent and the dry run.
+//! Back ends for fanfold: the built-in agent, on a model's API or a coding program, and the dry run.
 
 mod builtin;
+mod dispatch;
 mod dry_run;
 mod memo;
+mod programs;
+
+use fanfold_core::{Cause, Failure, Halt, Refusal};
 
 pub use builtin::{Builtin, BuiltinSetup, SEARCH_REMEDY};
 pub use dry_run::DryRun;
+pub use programs::program_capacity;
 
 /// The model that a call or its definition names.
 fn named_model(call: &fanfold_core::Call) -> Option<&str> {
     call.model.as_deref().or_else(|| call.definition.as_ref()?.model.as_deref()).filter(|name| *name != "inherit")
+}
+
+/// For a job that was planned somewhere else.
+fn halt(refusal: Refusal) -> Halt {
+    match refusal {
+        Refusal::Unsupported(message) => Failure::new(Cause::Unsupported, message).into(),
+        Refusal::Blocked(pause) => Halt::Blocked(pause),
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fanfold_core::{Footprint, Halt, Host, Job, Turn};
-use fanfold_models::{Client, Request, Unanswered};
+use fanfold_models::{Request, Unanswered};
 use fanfold_tools::Tool;
 use serde_json::Value;
 
@@ -13,20 +13,21 @@ use super::{
     kit::Kit,
     words::{self, Cue},
 };
+use crate::dispatch::Dispatch;
 
 /// One attempt at one call.
 pub struct Agent<'a> {
     pub backend: &'a Builtin,
     pub host: &'a dyn Host,
     pub kit: Arc<Kit>,
-    pub client: Client,
+    pub client: Dispatch<'a>,
     pub conversation: Conversation,
     max_turns: Option<u32>,
 }
 
 impl<'a> Agent<'a> {
     /// Records all that opens the attempt at once, so that it is stored together.
-    pub fn begin(backend: &'a Builtin, job: Job, kit: Arc<Kit>, client: Client, host: &'a dyn Host) -> Self {
+    pub fn begin(backend: &'a Builtin, job: Job, kit: Arc<Kit>, client: Dispatch<'a>, host: &'a dyn Host) -> Self {
         let Job { call, turns, note, .. } = job;
         let definition = call.definition.as_deref();
         let max_turns = call.max_turns.or_else(|| definition?.max_turns);
@@ -57,7 +58,7 @@ impl<'a> Agent<'a> {
         agent
     }
 
-    pub async fn work(mut self) -> Result<Value, Halt> {
+    pub async fn work(&mut self) -> Result<Value, Halt> {
         loop {
             match self.next() {
                 Step::Ask => self.ask().await?,

@@ -13,7 +13,7 @@ mod words;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use fanfold_core::{Backend, Call, Cause, Failure, Halt, Host, Job, Pause, Plan, Refusal, WEB_SEARCH};
+use fanfold_core::{Backend, Call, Halt, Host, Job, Pause, Plan, Refusal, WEB_SEARCH};
 use fanfold_models::{Router, Wanted};
 use fanfold_tools::Toolbox;
 use serde_json::Value;
@@ -23,7 +23,7 @@ use self::{
     agent::Agent,
     kit::{Kit, Recipe},
 };
-use crate::{memo::Memo, named_model};
+use crate::{dispatch::Dispatch, halt, memo::Memo, named_model, programs::Programs};
 
 pub struct BuiltinSetup {
     /// The project's `CLAUDE.md` or `AGENTS.md`. May be empty.
@@ -31,18 +31,23 @@ pub struct BuiltinSetup {
     pub toolbox: fanfold_tools::Setup,
     /// Where to search the web, in place of the provider.
     pub searxng_url: Option<String>,
+    /// How many coding programs may run at once, in place of [`program_capacity`](crate::program_capacity).
+    pub program_capacity: Option<usize>,
 }
 
 pub struct Builtin {
     router: Arc<Router>,
     setup: BuiltinSetup,
-    toolbox: Toolbox,
+    toolbox: Arc<Toolbox>,
+    programs: Programs,
     kits: Memo<Recipe, Result<Arc<Kit>, Refusal>>,
 }
 
 impl Builtin {
     pub fn new(router: Arc<Router>, setup: BuiltinSetup) -> Self {
-        Self { router, toolbox: Toolbox::new(setup.toolbox.clone()), setup, kits: Memo::new() }
+        let toolbox = Arc::new(Toolbox::new(setup.toolbox.clone()));
+        let programs = Programs::new(router.clone(), setup.toolbox.clone(), toolbox.clone(), setup.program_capacity);
+        Self { router, toolbox, programs, setup, kits: Memo::new() }
     }
 
     fn kit(&self, call: &Call, planned: Option<&str>) -> Result<Arc<Kit>, Refusal> {
@@ -63,13 +68,20 @@ impl Builtin {
 impl Backend for Builtin {
     fn plan(&self, call: &Call) -> Result<Plan, Refusal> {
         let kit = self.kit(call, None)?;
-        Ok(Plan { model: self.router.plan(wanted(None, call, &kit))? })
+        let mut routes = self.router.routes(wanted(None, call, &kit))?;
+        routes.iter().try_for_each(|route| self.programs.check(route, &kit.allowance.tools, kit.allowance.access))?;
+        Ok(Plan { model: routes.swap_remove(0).name })
     }
 
     async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt> {
         let kit = self.kit(&job.call, Some(&job.plan.model)).map_err(halt)?;
-        let client = self.router.client(wanted(Some(&job.plan.model), &job.call, &kit)).map_err(halt)?;
-        Agent::begin(self, job, kit, client, host).work().await
+        let (call, planned) = (job.call.clone(), job.plan.model.clone());
+        let wanted = wanted(Some(&planned), &call, &kit);
+        let client = Dispatch::new(&self.router, &self.programs, wanted, kit.allowance.access).map_err(halt)?;
+        let mut agent = Agent::begin(self, job, kit, client, host);
+        let outcome = agent.work().await;
+        agent.client.close().await;
+        outcome
     }
 }
 
@@ -83,13 +95,5 @@ fn wanted<'a>(planned: Option<&'a str>, call: &'a Call, kit: &Kit) -> Wanted<'a>
         planned,
         tools: !kit.allowance.tools.is_empty(),
         stall,
-    }
-}
-
-/// For a job that was planned somewhere else.
-fn halt(refusal: Refusal) -> Halt {
-    match refusal {
-        Refusal::Unsupported(message) => Failure::new(Cause::Unsupported, message).into(),
-        Refusal::Blocked(pause) => Halt::Blocked(pause),
     }
 }

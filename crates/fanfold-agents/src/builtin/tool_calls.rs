@@ -114,6 +114,9 @@ impl Agent<'_> {
     }
 
     fn judge(&self, call: &ToolCall) -> Verdict {
+        if let Some(output) = self.client.own_result(call) {
+            return Verdict::Settled(output);
+        }
         let structured = self.kit.structured.as_ref().filter(|_| call.name == STRUCTURED_OUTPUT);
         Verdict::Settled(match (structured, Tool::from_name(&call.name)) {
             _ if call.garbled => error(words::GARBLED),

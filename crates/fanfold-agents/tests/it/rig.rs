@@ -62,7 +62,7 @@ impl Rig {
         };
         let backend = Builtin::new(
             Arc::new(router),
-            BuiltinSetup { instructions: INSTRUCTIONS.into(), toolbox, searxng_url: None },
+            BuiltinSetup { instructions: INSTRUCTIONS.into(), toolbox, searxng_url: None, program_capacity: None },
         );
         Self { server, backend, folder }
     }

@@ -1,0 +1,185 @@
+//! Making replies of an agent's updates. The protocol does not say where one ends, so each tool call ends one.
+
+use std::{collections::HashMap, mem::take};
+
+use agent_client_protocol::v1::schema::{
+    self, ContentBlock, PromptResponse, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
+};
+use fanfold_core::{Activity, Block, Content, Denial, Footprint, StopReason, ToolCall, Usage, excerpt};
+use fanfold_models::STRUCTURED_OUTPUT;
+use fanfold_tools::Output;
+use serde_json::{Value, json};
+
+use super::call_id;
+use crate::programs::{
+    session::{Event, Meter},
+    wire::count,
+};
+
+const BYTES_A_TOKEN: usize = 4;
+
+#[derive(Default)]
+pub struct Turn {
+    model: String,
+    wants_json: bool,
+    text: String,
+    /// The agent's own tool calls that are under way, by its ids.
+    open: HashMap<String, OwnCall>,
+    /// Whether it counts each request, as some agents do in `_meta`.
+    counts: bool,
+    /// All that has been billed for this process.
+    billed: Usage,
+    /// For estimates: what the model has seen, what it is about to, and what it has made since the last bill.
+    seen_bytes: usize,
+    new_bytes: usize,
+    made_bytes: usize,
+}
+
+#[derive(Default)]
+struct OwnCall {
+    kind: ToolKind,
+    title: String,
+    input: Option<Value>,
+    /// It came down to a call of fanfold's tools, which the transcript has already.
+    was_served: bool,
+}
+
+impl Turn {
+    pub fn new(model: String, wants_json: bool) -> Self {
+        Self { model, wants_json, ..Self::default() }
+    }
+
+    pub fn told(&mut self, bytes: usize) {
+        self.new_bytes += bytes;
+    }
+
+    pub fn updated(&mut self, update: SessionUpdate, meter: &mut Meter) -> Event {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) => {
+                if let Some(usage) = chunk.meta.as_ref().and_then(|meta| meta.get("usage")) {
+                    let (input, cached) = (count(&usage["inputTokens"]), count(&usage["cachedReadTokens"]));
+                    self.counts = true;
+                    self.bill(usage_of(input.saturating_sub(cached), cached, count(&usage["outputTokens"])), meter);
+                }
+                if let ContentBlock::Text(words) = chunk.content {
+                    self.made_bytes += words.text.len();
+                    self.text += &words.text;
+                }
+            }
+            SessionUpdate::ToolCall(call) => return self.progressed(call.into(), meter),
+            SessionUpdate::ToolCallUpdate(update) => return self.progressed(update, meter),
+            _ => {}
+        }
+        self.state()
+    }
+
+    /// Busy for as long as a tool of the agent's own is running.
+    pub fn state(&self) -> Event {
+        let running = self.open.values().find(|call| !call.was_served);
+        running.map_or(Event::Alive, |call| Event::Busy(Activity::Tool { headline: excerpt(&call.title, 80) }))
+    }
+
+    /// Takes in what is new of a call, and gives its kind.
+    pub fn note(&mut self, update: &ToolCallUpdate) -> ToolKind {
+        let (call, fields) = (self.open.entry(update.tool_call_id.to_string()).or_default(), &update.fields);
+        call.kind = fields.kind.unwrap_or(call.kind);
+        call.title = fields.title.clone().unwrap_or_else(|| take(&mut call.title));
+        call.input = fields.raw_input.clone().filter(Value::is_object).or(call.input.take());
+        call.kind
+    }
+
+    fn progressed(&mut self, update: ToolCallUpdate, meter: &mut Meter) -> Event {
+        self.note(&update);
+        let Some(status @ (ToolCallStatus::Completed | ToolCallStatus::Failed)) = update.fields.status else {
+            return self.state();
+        };
+        let said = update.fields.content.iter().flatten().filter_map(|content| match content {
+            ToolCallContent::Content(schema::Content { content: ContentBlock::Text(words), .. }) => Some(&*words.text),
+            _ => None,
+        });
+        let said = said.collect::<Vec<_>>().join("\n");
+        self.did(&update.tool_call_id.0, said, status == ToolCallStatus::Failed, None, meter)
+    }
+
+    /// Ends a call of the agent's own.
+    pub fn did(&mut self, id: &str, text: String, is_error: bool, denial: Option<Denial>, meter: &mut Meter) -> Event {
+        let Some(call) = self.open.remove(id).filter(|call| !call.was_served && !call.title.is_empty()) else {
+            return self.state();
+        };
+        let mut footprint = Footprint::default();
+        if denial.is_none() {
+            footprint.read.insert(Footprint::ANYWHERE.into());
+            footprint.command_failed = is_error && call.kind == ToolKind::Execute;
+        }
+        footprint.denials.extend(denial);
+        let name = json!(call.kind).as_str().unwrap_or("other").to_owned();
+        let input = call.input.unwrap_or_else(|| json!({ "title": call.title }));
+        let blocks = self.reply(input.to_string().len(), meter);
+        self.told(text.len());
+        let call = ToolCall { id: call_id(), name, input, garbled: false };
+        Event::Did { blocks, call, output: Output { content: Content::Text(text), is_error, footprint } }
+    }
+
+    /// The reply that makes a call of fanfold's tools.
+    pub fn calls(&mut self, call: ToolCall, meter: &mut Meter) -> Event {
+        let reads = |call: &&mut OwnCall| matches!(call.kind, ToolKind::Read | ToolKind::Search);
+        self.open.values_mut().filter(|call| !reads(call)).for_each(|call| call.was_served = true);
+        let mut blocks = self.reply(call.input.to_string().len(), meter);
+        blocks.push(Block::ToolCall(call));
+        Event::Replied { blocks, stop: StopReason::ToolUse }
+    }
+
+    /// `None` if the turn was interrupted, and has no reply.
+    pub fn ended(&mut self, response: PromptResponse, meter: &mut Meter) -> Option<Event> {
+        self.open.clear();
+        if let Some(total) = response.usage.filter(|_| !self.counts) {
+            let mut usage = usage_of(total.input_tokens, total.cached_read_tokens.unwrap_or(0), total.output_tokens);
+            usage.cache_write_tokens = total.cached_write_tokens.unwrap_or(0);
+            meter.catch_up(&mut self.billed, usage);
+            (self.seen_bytes, self.new_bytes, self.made_bytes) = (self.seen_bytes + self.new_bytes, 0, 0);
+        }
+        let json = json_in(&self.text).filter(|_| self.wants_json);
+        let mut blocks = self.reply(0, meter);
+        let stop = match response.stop_reason {
+            schema::StopReason::Cancelled => return None,
+            schema::StopReason::Refusal => StopReason::Refusal,
+            schema::StopReason::EndTurn => StopReason::Done,
+            _ => StopReason::OutputLimit,
+        };
+        // Not every agent can be lent the tool for an answer.
+        if let (Some(input), StopReason::Done) = (json, stop) {
+            let call = ToolCall { id: call_id(), name: STRUCTURED_OUTPUT.into(), input, garbled: false };
+            blocks = vec![Block::ToolCall(call)];
+        }
+        Some(Event::Replied { blocks, stop })
+    }
+
+    fn reply(&mut self, call_bytes: usize, meter: &mut Meter) -> Vec<Block> {
+        meter.served.clone_from(&self.model);
+        let (new, made) = (take(&mut self.new_bytes), take(&mut self.made_bytes) + call_bytes);
+        if !self.counts && new + made > 0 {
+            let [input, cached, output] =
+                [new, self.seen_bytes, made].map(|bytes| bytes.div_ceil(BYTES_A_TOKEN) as u64);
+            self.bill(usage_of(input, cached, output), meter);
+            meter.estimated = true;
+        }
+        self.seen_bytes += new + made;
+        Some(take(&mut self.text)).filter(|text| !text.is_empty()).map(Block::Text).into_iter().collect()
+    }
+
+    fn bill(&mut self, usage: Usage, meter: &mut Meter) {
+        self.billed += usage;
+        meter.usage += usage;
+    }
+}
+
+fn usage_of(input_tokens: u64, cache_read_tokens: u64, output_tokens: u64) -> Usage {
+    Usage { input_tokens, cache_read_tokens, cache_write_tokens: 0, output_tokens }
+}
+
+/// The object that is all of `text`, or all of its last code block.
+fn json_in(text: &str) -> Option<Value> {
+    let fenced = text.trim().strip_suffix("```").and_then(|text| text.rsplit_once("```")?.1.split_once('\n'));
+    let mut readings = [text].into_iter().chain(fenced.map(|(_, code)| code));
+    readings.find_map(|text| serde_json::from_str(text).ok()).filter(Value::is_object)
+}

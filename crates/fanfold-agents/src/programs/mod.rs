@@ -1,0 +1,74 @@
+//! Coding programs in the place of a model: `claude`, `codex` and Agent Client Protocol agents.
+//!
+//! A program brings its login and its conversation with a model. fanfold turns its tools off and lends it the built-in
+//! ones, so one agent loop keeps the bounds, the transcript, the schema and the limits on every back end.
+//!
+//! A [`Speaker`] gets a request answered whatever goes wrong. Beneath it, an `exchange` follows one process, and a
+//! `session` speaks that program's protocol.
+
+mod acp;
+mod capacity;
+mod claude;
+mod codex;
+mod exchange;
+mod mcp;
+mod recap;
+mod search;
+mod session;
+mod speaker;
+mod wire;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
+
+pub use capacity::program_capacity;
+use fanfold_core::Refusal;
+use fanfold_models::{ProgramKind, Route, Router};
+use fanfold_tools::{Access, Setup, Tool, Toolbox};
+pub use speaker::Speaker;
+use tokio::{sync::Semaphore, time::Instant};
+
+/// What all the programs of one leg of a run share.
+pub struct Programs {
+    router: Arc<Router>,
+    setup: Setup,
+    toolbox: Arc<Toolbox>,
+    capacity: Option<usize>,
+    slots: OnceLock<Semaphore>,
+    /// By route.
+    closures: Mutex<HashMap<String, Closure>>,
+}
+
+/// Why nothing more may start on a route.
+#[derive(Clone)]
+struct Closure {
+    reason: String,
+    until: Option<Instant>,
+}
+
+impl Programs {
+    pub fn new(router: Arc<Router>, setup: Setup, toolbox: Arc<Toolbox>, capacity: Option<usize>) -> Self {
+        Self { router, setup, toolbox, capacity, slots: OnceLock::new(), closures: Mutex::default() }
+    }
+
+    /// Refuses a route on which an agent could not be held to `tools`.
+    pub fn check(&self, route: &Route, tools: &[Tool], access: Access) -> Result<(), Refusal> {
+        match &route.program {
+            Some(program) if program.kind == ProgramKind::Acp => {
+                acp::check(route, tools, access.read_only, &self.setup)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn slots(&self) -> &Semaphore {
+        let capacity = || self.capacity.unwrap_or_else(program_capacity).clamp(1, Semaphore::MAX_PERMITS);
+        self.slots.get_or_init(|| Semaphore::new(capacity()))
+    }
+
+    fn closures(&self) -> MutexGuard<'_, HashMap<String, Closure>> {
+        self.closures.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,67 @@
+//! A program that talks in lines of JSON.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use fanfold_tools::{Lines, Supervised};
+use serde_json::Value;
+
+use super::session::{Brief, Trouble};
+
+/// These would make a program take itself for part of a session that started fanfold.
+const OF_AN_OUTER_SESSION: [&str; 5] =
+    ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
+
+pub struct Wire {
+    process: Supervised,
+    lines: Lines,
+}
+
+impl Wire {
+    /// It gets the user's environment, where its login may be. It runs no command, so no model sees that.
+    pub fn start<'a>(
+        brief: Brief<'_>,
+        arguments: impl IntoIterator<Item = &'a str>,
+        variables: &[(&str, &str)],
+        folder: PathBuf,
+    ) -> Result<Self, Trouble> {
+        let setup = &brief.programs.setup;
+        let command: Vec<_> =
+            brief.program.command.iter().cloned().chain(arguments.into_iter().map(OsString::from)).collect();
+        let inherited = setup.env.iter().filter(|(name, _)| !OF_AN_OUTER_SESSION.iter().any(|outer| name == outer));
+        let environment = inherited.cloned().chain(variables.iter().map(|(name, value)| (name.into(), value.into())));
+        let (process, lines) = Supervised::unconfined(&setup.helper, &command, environment.collect(), folder)
+            .map_err(Trouble::unstarted)?;
+        Ok(Self { process, lines })
+    }
+
+    /// If the program has gone, the next read says so.
+    pub fn send(&self, message: &Value) {
+        let _ = self.lines.to.send(message.to_string());
+    }
+
+    /// Passes over what is not JSON, such as a wrapper script's greeting.
+    pub async fn receive(&mut self) -> Result<Value, Trouble> {
+        loop {
+            let line = self.lines.from.recv().await.ok_or_else(Trouble::exited)?;
+            if let Ok(message @ Value::Object(_)) = serde_json::from_str(&line) {
+                return Ok(message);
+            }
+        }
+    }
+
+    pub async fn end(self) -> String {
+        self.process.end().await
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
