@@ -1,0 +1,201 @@
+//! The contract. Each case is written once, and `main.rs` runs it on every back end.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use fanfold_core::Cost;
+use fanfold_testkit::{ApiError, Request, Response, Running, Signal, wait_until};
+use serde_json::{Value, json};
+
+use crate::{
+    back_end::BackEnd,
+    stage::{Stage, result, steps_done},
+};
+
+const ASK: &str = "return await agent('Do the work.')";
+
+pub fn text(back_end: BackEnd) {
+    const REPLY: &str = "Grüße, 世界 🌍\n\n  \"quoted\" \\ and indented";
+    let stage = Stage::named(back_end, |_| Response::thinking("Not for the script.").and_text(REPLY));
+    let report = stage.run(ASK).expect_code(0).json();
+    assert_eq!(report["result"], REPLY);
+
+    let [request] = stage.server.requests().try_into().expect("one request");
+    assert!(request.prompt().contains("Do the work."), "{}", request.prompt());
+    assert_eq!(request.model(), back_end.model_id());
+    assert_eq!(report["byModel"][0]["name"], back_end.model());
+    assert_billed(back_end, &stage, &report);
+}
+
+pub fn awkward_prompts(back_end: BackEnd) {
+    let stage = Stage::named(back_end, Response::dry);
+    stage.sealed.write("private.txt", "only a tool may read this");
+    let megabyte: String = (0..50_000).map(|line| format!("{line:05} of the pages.\n")).collect();
+    let prompts = ["--version", "/help", "!touch ran; $(touch ran) and @private.txt", &format!("{megabyte}End.")];
+    stage.sealed.write("prompts.json", json!(prompts).to_string());
+    stage.sealed.script("flow.js", "const got = []; for (const text of args) got.push(await agent(text)); return got");
+    let output = stage.sealed.run(&["run", "flow.js", "--json", "--args-file", "prompts.json"]);
+    assert_eq!(result(output), json!(vec!["ok"; prompts.len()]));
+
+    let requests = stage.server.requests();
+    assert_eq!(requests.len(), prompts.len());
+    for (request, prompt) in requests.iter().zip(prompts) {
+        assert!(request.prompt().contains(prompt), "{prompt:.40} did not arrive whole");
+        assert!(!request.body().contains("only a tool may read this"), "{prompt:.40} brought a file along");
+    }
+    assert!(!stage.sealed.workspace().join("ran").exists());
+}
+
+pub fn schema_with_optional_fields(back_end: BackEnd) {
+    let stage = Stage::named(back_end, |request| {
+        let answer = match request.number() {
+            1 => json!({ "verdict": "perhaps" }),
+            2 => json!({ "verdict": "real", "lines": ["7"], "extra": true }),
+            _ => return Response::text("Done."),
+        };
+        // An agent with tools of its own answers in text.
+        if request.tool("StructuredOutput").is_some() {
+            Response::structured(answer)
+        } else {
+            Response::text(answer.to_string())
+        }
+    });
+    let output = stage.run(
+        "return await agent('Judge it.', { schema: { type: 'object', required: ['verdict'], properties: {
+            verdict: { enum: ['real', 'false'] },
+            lines: { type: 'array', items: { type: 'integer' } },
+            remedy: { type: ['string', 'null'] },
+        } } })",
+    );
+    assert_eq!(result(output), json!({ "verdict": "real", "lines": [7], "extra": true }));
+
+    let [first, repair] = stage.server.requests().try_into().expect("two requests");
+    assert!(first.body().contains("remedy"), "the model never saw the schema");
+    let complaint = repair.tool_results().first().map_or(repair.last_user_text(), |result| &result.text);
+    assert!(complaint.contains("verdict"), "{complaint}");
+}
+
+pub fn tool_use(back_end: BackEnd) {
+    let stage = Stage::named(back_end, move |request| match steps_done(request) {
+        0 => back_end.shell("tr a-z A-Z < note.txt > loud.txt"),
+        1 => back_end.shell("cat loud.txt"),
+        _ => Response::text(&request.tool_results()[0].text),
+    });
+    stage.sealed.write("note.txt", "plum");
+    let report = stage.run(ASK).expect_code(0).json();
+    assert!(report["result"].as_str().is_some_and(|text| text.contains("PLUM")), "{report}");
+    assert_eq!(stage.sealed.read("loud.txt"), "PLUM");
+    assert_eq!(stage.progress(), [0, 1, 2]);
+    assert_billed(back_end, &stage, &report);
+}
+
+pub fn refusal(back_end: BackEnd) {
+    let stage = Stage::named(back_end, |_| Response::refusal());
+    let report = stage.run("return [await agent('Do the work.')]").expect_code(3).json();
+    assert_eq!(report["result"], json!([null]));
+    assert_eq!(report["failures"][0]["cause"], "refusal", "{report}");
+}
+
+pub fn throttling(back_end: BackEnd) {
+    let stage = two_steps(back_end, |request| {
+        matches!(request.number(), 2 | 3).then(|| ApiError::RateLimited { retry_after: Some(1) }.into())
+    });
+    assert_finished_once(&stage, result(stage.run(ASK)));
+    assert_eq!(stage.progress(), [0, 1, 1, 1, 2]);
+}
+
+pub fn spent_quota(back_end: BackEnd) {
+    let topped_up = Arc::new(AtomicBool::new(false));
+    let has_credit = topped_up.clone();
+    let stage = two_steps(back_end, move |request| {
+        (steps_done(request) == 1 && !has_credit.load(Ordering::SeqCst)).then(|| ApiError::OutOfCredit.into())
+    });
+    assert_eq!(stage.run(ASK).expect_code(4).json()["failures"], json!([]));
+    topped_up.store(true, Ordering::SeqCst);
+    assert_finished_once(&stage, result(stage.resume()));
+}
+
+pub fn stall(back_end: BackEnd) {
+    let mut stalled = false;
+    let stage = two_steps(back_end, move |request| {
+        let now = steps_done(request) == 1 && !std::mem::replace(&mut stalled, true);
+        now.then(|| Response::text("And then").then_silence())
+    });
+    assert_finished_once(&stage, result(stage.run("return await agent('Do the work.', { stallMs: 4000 })")));
+    assert_eq!(stage.progress(), [0, 1, 1, 2]);
+    stage.server.wait_for_hang_up();
+}
+
+pub fn cancellation(back_end: BackEnd) {
+    let stage = Stage::named(back_end, move |request| match request.prompt().contains("Run the command.") {
+        true => back_end.shell("touch began; tail -f began"),
+        false => Response::text("Let me think").then_silence(),
+    });
+    let mut run = stage.begin("return await Promise.all([agent('Run the command.'), agent('Think it over.')])");
+    stage.server.wait_for_request(2);
+    wait_until(|| stage.sealed.descendants(&run).iter().any(|process| process.command == "tail -f began"));
+
+    end_with_all_its_processes(&stage, &mut run, Running::press_ctrl_c);
+    let report = run.wait().expect_code(130).json();
+    assert_eq!((&report["agents"]["unfinished"], &report["failures"]), (&json!(2), &json!([])));
+    stage.server.wait_for_hang_up();
+    assert_eq!(stage.server.tally().requests, 2);
+}
+
+pub fn resume_in_mid_agent(back_end: BackEnd) {
+    let stage = two_steps(back_end, |request| (request.number() == 3).then(Response::silence));
+    let mut run = stage.begin(ASK);
+    stage.server.wait_for_request(3);
+    end_with_all_its_processes(&stage, &mut run, |run| run.signal(Signal::KILL));
+    stage.server.wait_for_hang_up();
+
+    assert_finished_once(&stage, result(stage.resume()));
+    // Only the request that was in flight is bought again.
+    assert_eq!(stage.progress(), [0, 1, 2, 2]);
+    assert_eq!(result(stage.resume()), "finished");
+    assert_eq!(stage.server.tally().requests, 4);
+}
+
+/// An agent that logs two steps and then answers, unless `fault` has something else for a request.
+fn two_steps(back_end: BackEnd, mut fault: impl FnMut(&Request) -> Option<Response> + Send + 'static) -> Stage {
+    Stage::named(back_end, move |request| {
+        fault(request).unwrap_or_else(|| match steps_done(request) {
+            step @ ..2 => back_end.shell(&format!("echo step {step} >> log.txt")),
+            _ => Response::text("finished"),
+        })
+    })
+}
+
+#[track_caller]
+fn assert_finished_once(stage: &Stage, result: Value) {
+    assert_eq!(result, "finished");
+    assert_eq!(stage.sealed.read("log.txt"), "step 0\nstep 1\n");
+}
+
+#[track_caller]
+fn assert_billed(back_end: BackEnd, stage: &Stage, report: &Value) {
+    let (tally, reported) = (stage.server.tally(), &report["usage"]);
+    let count = |field: &str| reported[field].as_u64().expect("a count of tokens");
+    assert_eq!(
+        [count("inputTokens") + count("cacheWriteTokens"), count("cacheReadTokens"), count("outputTokens")],
+        [
+            tally.usage.input_tokens + tally.usage.cache_write_tokens,
+            tally.usage.cache_read_tokens,
+            tally.usage.output_tokens
+        ],
+    );
+    if back_end.has_list_price() {
+        assert_eq!(reported["costUsd"].as_f64().map(Cost::from_dollars), Some(tally.bill));
+    }
+}
+
+#[track_caller]
+fn end_with_all_its_processes(stage: &Stage, run: &mut Running, end: impl FnOnce(&mut Running)) {
+    let started = stage.sealed.descendants(run);
+    assert!(!started.is_empty());
+    end(run);
+    wait_until(|| run.has_ended());
+    wait_until(|| stage.sealed.processes().iter().all(|live| started.iter().all(|process| process.id != live.id)));
+}
