@@ -23,7 +23,7 @@ pub fn text(back_end: BackEnd) {
     assert_eq!(report["result"], REPLY);
 
     let [request] = stage.server.requests().try_into().expect("one request");
-    assert!(request.prompt().contains("Do the work."), "{}", request.prompt());
+    assert!(request.last_user_text().contains("Do the work."), "{}", request.last_user_text());
     assert_eq!(request.model(), back_end.model_id());
     assert_eq!(report["byModel"][0]["name"], back_end.model());
     assert_billed(back_end, &stage, &report);
@@ -42,7 +42,7 @@ pub fn awkward_prompts(back_end: BackEnd) {
     let requests = stage.server.requests();
     assert_eq!(requests.len(), prompts.len());
     for (request, prompt) in requests.iter().zip(prompts) {
-        assert!(request.prompt().contains(prompt), "{prompt:.40} did not arrive whole");
+        assert!(request.last_user_text().contains(prompt), "{prompt:.40} did not arrive whole");
         assert!(!request.body().contains("only a tool may read this"), "{prompt:.40} brought a file along");
     }
     assert!(!stage.sealed.workspace().join("ran").exists());
@@ -129,7 +129,7 @@ pub fn stall(back_end: BackEnd) {
 }
 
 pub fn cancellation(back_end: BackEnd) {
-    let stage = Stage::named(back_end, move |request| match request.prompt().contains("Run the command.") {
+    let stage = Stage::named(back_end, move |request| match request.last_user_text().contains("Run the command.") {
         true => back_end.shell("touch began; tail -f began"),
         false => Response::text("Let me think").then_silence(),
     });

@@ -74,7 +74,7 @@ fn relay(back_ends: &[BackEnd]) {
     let mut passed_on = "Begin.".to_owned();
     for (&back_end, server) in back_ends.iter().zip(&servers) {
         let [request] = server.requests().try_into().unwrap_or_else(|_| panic!("{back_end:?} was not asked once"));
-        assert!(request.prompt().contains(&passed_on), "{back_end:?} was asked: {}", request.prompt());
+        assert!(request.last_user_text().contains(&passed_on), "{back_end:?} was asked: {}", request.last_user_text());
         let shares = report["byModel"].as_array().expect("a list");
         assert!(shares.iter().any(|share| share["name"] == back_end.model()), "{report}");
         passed_on = answer(back_end);

@@ -70,7 +70,7 @@ fn tool(path: &str, tool: &Value) -> Result<ToolSpec, String> {
 fn item<'a>(transcript: &mut Transcript<'a>, path: &str, item: &'a Value) -> Checked {
     match item["type"].as_str().unwrap_or("message") {
         "message" => {
-            fields(path, item, "role content", "id phase status type")?;
+            item_fields(path, item, "role content", "phase type")?;
             id(path, item, "msg")?;
             one_of(&format!("{path}.role"), &item["role"], &["system", "developer", "user", "assistant"])?;
             let kinds = if item["role"] == "assistant" { &["output_text", "refusal"] } else { INPUT_PARTS };
@@ -78,12 +78,12 @@ fn item<'a>(transcript: &mut Transcript<'a>, path: &str, item: &'a Value) -> Che
         }
         kind @ ("function_call" | "custom_tool_call") => {
             let (prefix, field) = if kind == "function_call" { ("fc", "arguments") } else { ("ctc", "input") };
-            fields(path, item, &format!("type call_id name {field}"), "caller id namespace status")?;
+            item_fields(path, item, &format!("type call_id name {field}"), "caller namespace")?;
             id(path, item, prefix)?;
             transcript.call(path, &item["call_id"], &item["name"], &item[field])
         }
         "function_call_output" | "custom_tool_call_output" => {
-            fields(path, item, "type call_id output", "caller id name namespace status")?;
+            item_fields(path, item, "type call_id output", "caller name namespace")?;
             transcript.result(path, &item["call_id"], &item["output"], INPUT_PARTS)
         }
         "additional_tools" | "web_search_call" => Ok(()),
@@ -93,7 +93,7 @@ fn item<'a>(transcript: &mut Transcript<'a>, path: &str, item: &'a Value) -> Che
 }
 
 fn thought(path: &str, item: &Value, next: Option<&Value>, model: &str) -> Result<String, String> {
-    fields(path, item, "type summary", "content encrypted_content id status")?;
+    item_fields(path, item, "type summary", "content encrypted_content")?;
     id(path, item, "rs")?;
     let id = text(&item["id"]);
     let sealed = item["encrypted_content"].as_str().ok_or_else(|| not_stored(item))?;
@@ -106,6 +106,11 @@ fn thought(path: &str, item: &Value, next: Option<&Value>, model: &str) -> Resul
         return Err(format!("Item '{id}' of type 'reasoning' was provided without its required following item."));
     }
     Ok(thought.into())
+}
+
+/// The long name is not in the SDK, but the vendor's own `codex` sends it.
+fn item_fields(path: &str, item: &Value, required: &str, optional: &str) -> Checked {
+    fields(path, item, required, &format!("{optional} id status internal_chat_message_metadata_passthrough"))
 }
 
 fn id(path: &str, item: &Value, prefix: &str) -> Checked {
