@@ -14,6 +14,7 @@ pub struct Request {
     pub(crate) system: String,
     pub(crate) tools: Vec<ToolSpec>,
     pub(crate) answer_schema: Option<Value>,
+    pub(crate) compacts: bool,
     pub(crate) max_tokens: u64,
     pub(crate) effort: Option<String>,
     /// One more than there were replies.
@@ -88,6 +89,12 @@ impl Request {
     /// The schema that the reply's text must follow, if the client asked for that and not for a tool call.
     pub fn answer_schema(&self) -> Option<&Value> {
         self.answer_schema.as_ref()
+    }
+
+    /// Whether it asks the Responses API to compact the conversation. The reply's text then becomes the summary, which
+    /// later requests show as part of their [`system`](Self::system).
+    pub fn compacts(&self) -> bool {
+        self.compacts
     }
 
     /// The results that answer the last reply.

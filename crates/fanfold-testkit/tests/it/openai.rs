@@ -59,6 +59,16 @@ fn reasoning_comes_back_only_whole_followed_and_to_its_model() {
 }
 
 #[test]
+fn a_summary_is_asked_for_and_sent_back() {
+    let server = Server::start(|request| Response::text(if request.compacts() { "So far." } else { request.system() }));
+    let trigger = json!([user("hello"), { "type": "compaction_trigger" }]);
+    let summary = post(&server, RESPONSES, trigger, json!({})).last_event()["response"]["output"][0].take();
+    assert_eq!(summary["type"], "compaction");
+    let last = post(&server, RESPONSES, json!([summary, user("more")]), json!({})).last_event();
+    assert_eq!(last["response"]["output"][0]["content"][0]["text"], "So far.");
+}
+
+#[test]
 fn a_chat_call_is_streamed_in_pieces_and_answered_at_once() {
     let server = Server::start(|_| Response::tool("Read", json!({ "file_path": "a" })));
     let answer = hello(&server, CHAT);

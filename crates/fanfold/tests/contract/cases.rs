@@ -95,7 +95,9 @@ pub fn refusal(back_end: BackEnd) {
     let stage = Stage::named(back_end, |_| Response::refusal());
     let report = stage.run("return [await agent('Do the work.')]").expect_code(3).json();
     assert_eq!(report["result"], json!([null]));
-    assert_eq!(report["failures"][0]["cause"], "refusal", "{report}");
+    // Qwen Code never gives the protocol's stop reason for a refusal: it reports an error. `stand_ins` tests that reason.
+    let cause = if back_end == BackEnd::Acp { "api_error" } else { "refusal" };
+    assert_eq!(report["failures"][0]["cause"], cause, "{report}");
 }
 
 pub fn throttling(back_end: BackEnd) {
@@ -110,7 +112,7 @@ pub fn spent_quota(back_end: BackEnd) {
     let topped_up = Arc::new(AtomicBool::new(false));
     let has_credit = topped_up.clone();
     let stage = two_steps(back_end, move |request| {
-        (steps_done(request) == 1 && !has_credit.load(Ordering::SeqCst)).then(|| ApiError::OutOfCredit.into())
+        (steps_done(request) == 1 && !has_credit.load(Ordering::SeqCst)).then(|| back_end.out_of_credit())
     });
     assert_eq!(stage.run(ASK).expect_code(4).json()["failures"], json!([]));
     topped_up.store(true, Ordering::SeqCst);
@@ -123,7 +125,10 @@ pub fn stall(back_end: BackEnd) {
         let now = steps_done(request) == 1 && !std::mem::replace(&mut stalled, true);
         now.then(|| Response::text("And then").then_silence())
     });
-    assert_finished_once(&stage, result(stage.run("return await agent('Do the work.', { stallMs: 4000 })")));
+    // Long enough that a busy machine is never taken for a second stall.
+    let stall_ms = if back_end.is_program() { 12_000 } else { 4_000 };
+    let output = stage.run(&format!("return await agent('Do the work.', {{ stallMs: {stall_ms} }})"));
+    assert_finished_once(&stage, result(output));
     assert_eq!(stage.progress(), [0, 1, 1, 2]);
     stage.server.wait_for_hang_up();
 }

@@ -1,13 +1,9 @@
 //! The three wire formats against a server that somebody else wrote, with a real, if tiny, model.
 
-use std::time::Duration;
-
 use fanfold_testkit::{Running, Sealed, peer, wait_until};
 
 use crate::stage::{begin, sealed};
 
-/// A model on two busy cores is slow.
-const TIME_LIMIT: Duration = Duration::from_secs(300);
 const SCRIPT: &str = r#"return await agent(
     'Call the Read tool with the file_path "note.txt". Answer with <tool_call> and nothing else.',
     { model: 'llama/small', tools: ['Read'], maxTurns: 1 })"#;
@@ -20,7 +16,6 @@ fn each_wire_format_makes_a_tool_call() {
     let (_server, url) = start_server(&home);
     for (api, base_url) in [("messages", &url), ("responses", &format!("{url}/v1")), ("chat", &format!("{url}/v1"))] {
         let sealed = sealed()
-            .with_time_limit(TIME_LIMIT)
             .with_config(&format!("[providers.llama]\napi = {api:?}\nbase_url = {base_url:?}"))
             .with_config("[models.'llama/small']\noutput_tokens = 200\ncontext_tokens = 8192");
         sealed.write("note.txt", "The password is plum.");

@@ -1,9 +1,14 @@
 //! A sealed binary with one back end set up, and the scripted server behind it.
 
+use std::time::Duration;
+
 use fanfold_testkit::{Output, Request, Response, Running, Sealed, Server};
 use serde_json::Value;
 
 use crate::back_end::BackEnd;
+
+/// Generous, since real programs and a real model share the machine's cores.
+const TIME_LIMIT: Duration = Duration::from_mins(4);
 
 pub struct Stage {
     pub sealed: Sealed,
@@ -44,7 +49,7 @@ impl Stage {
 
 /// Outside `/tmp`, since agents have one of their own.
 pub fn sealed() -> Sealed {
-    Sealed::new_in(env!("CARGO_BIN_EXE_fanfold"), env!("CARGO_TARGET_TMPDIR"))
+    Sealed::new_in(env!("CARGO_BIN_EXE_fanfold"), env!("CARGO_TARGET_TMPDIR")).with_time_limit(TIME_LIMIT)
 }
 
 pub fn begin(sealed: &Sealed, script: &str) -> Running {

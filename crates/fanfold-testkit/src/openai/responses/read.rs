@@ -9,7 +9,7 @@ use crate::{
     billing::Prompt,
     openai::{effort, max_tokens, schemas, transcript::Transcript, unless_null},
     rules::{Checked, ensure, fields, one_of, optional_list, string},
-    wire::text,
+    wire::{list, text},
 };
 
 /// `client_metadata` is not in the SDK, but the vendor's own `codex` sends it.
@@ -34,6 +34,7 @@ pub(super) fn read(body: &Value) -> Result<(Request, Prompt), String> {
         tools: tools.collect::<Result<_, _>>()?,
         answer_schema: schemas::answer_format("text.format", &body["text"]["format"])?,
         max_tokens: max_tokens(body, "max_output_tokens", MIN_OUTPUT_TOKENS)?,
+        compacts: list(&body["input"]).last().is_some_and(|last| last["type"] == "compaction_trigger"),
         effort: effort("reasoning.effort", &body["reasoning"]["effort"])?,
         ..Request::default()
     };
@@ -86,7 +87,8 @@ fn item<'a>(transcript: &mut Transcript<'a>, path: &str, item: &'a Value) -> Che
             item_fields(path, item, "type call_id output", "caller name namespace")?;
             transcript.result(path, &item["call_id"], &item["output"], INPUT_PARTS)
         }
-        "additional_tools" | "web_search_call" => Ok(()),
+        "compaction" => transcript.message(path, "developer", &item["encrypted_content"], &[]),
+        "additional_tools" | "compaction_trigger" | "web_search_call" => Ok(()),
         "item_reference" => Err(not_stored(item)),
         kind => Err(format!("{path}.type: Invalid value: '{kind}'.")),
     }

@@ -16,7 +16,7 @@ pub(super) fn events(response: &Response, request: &Request, charge: &Charge) ->
     let (mut stream, body) = (Stream::new(&request.model), request.json());
     let start = stream.start();
     let mut items: Vec<_> = response.search.iter().map(|search| Item::search(search, &body)).collect();
-    items.extend(response.parts.iter().map(|part| Item::of(part, &request.model, &body)));
+    items.extend(response.parts.iter().map(|part| Item::of(part, request, &body)));
     let reason = response.stop_reason();
     if reason == StopReason::Refusal {
         items.push(Item::message("refusal", json!({ "type": "refusal", "refusal": REFUSAL }), "refusal"));
@@ -103,12 +103,16 @@ struct Item {
 }
 
 impl Item {
-    fn of(part: &Part, model: &str, body: &Value) -> Self {
+    fn of(part: &Part, request: &Request, body: &Value) -> Self {
         match part {
+            Part::Text(summary) if request.compacts => {
+                let done = json!({ "id": fresh_id("cmp"), "type": "compaction", "encrypted_content": summary });
+                Self { added: done.clone(), between: Vec::new(), done }
+            }
             Part::Text(text) => {
                 Self::message("output_text", json!({ "type": "output_text", "text": text, "annotations": [] }), "text")
             }
-            Part::Thinking(text) => Self::reasoning(text, model, body["reasoning"]["summary"].is_string()),
+            Part::Thinking(text) => Self::reasoning(text, &request.model, body["reasoning"]["summary"].is_string()),
             Part::Tool { name, arguments } => Self::call(name, arguments, body),
         }
     }
