@@ -32,6 +32,7 @@ const VARIABLES: &[(&str, &str)] = &[
     // A reply that is not streamed cannot be told from silence.
     ("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1"),
     ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+    ("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1"),
     ("DISABLE_AUTOUPDATER", "1"),
 ];
 const LOG_IN: &str = "log in with `claude auth login`, or set ANTHROPIC_API_KEY";

@@ -143,11 +143,16 @@ impl<'a> Speaker<'a> {
             let slot = match self.running {
                 Some(_) => None,
                 None if self.searches => SEARCHERS.try_acquire().ok(),
-                None => tokio::select! {
-                    biased;
-                    () = host.paused(), if self.closure().is_none() => return Err(Halt::Stopped),
-                    slot = self.programs.slots().acquire() => slot.ok(),
-                },
+                None => {
+                    if self.programs.slots().available_permits() == 0 {
+                        host.progress(Activity::Queued);
+                    }
+                    tokio::select! {
+                        biased;
+                        () = host.paused(), if self.closure().is_none() => return Err(Halt::Stopped),
+                        slot = self.programs.slots().acquire() => slot.ok(),
+                    }
+                }
             };
             let Some(Closure { reason, until }) = self.closure() else { return Ok(slot) };
             drop(slot);
@@ -225,8 +230,8 @@ impl<'a> Speaker<'a> {
     fn settle(&mut self, mut meter: Meter, lost: bool, host: &dyn Host) {
         let bill = self.programs.router.bill(&self.route.name, &meter.served, meter.usage);
         host.settle(Bill { notional: meter.notional, estimated: bill.estimated || meter.estimated, lost, ..bill });
-        // An alias, or an id without its date, is part of the id of the model that it stands for.
-        if !meter.served.is_empty() && !meter.served.contains(&self.announced) {
+        // Two names for one model differ by what is around them: an alias, a date, a cloud's prefix.
+        if !meter.served.contains(&self.announced) && !self.announced.contains(&meter.served) {
             host.notice(format!("{} answered with {}, unasked", self.route.name, meter.served));
             self.announced = take(&mut meter.served);
         }

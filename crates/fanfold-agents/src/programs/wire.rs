@@ -1,8 +1,12 @@
 //! A program that talks in lines of JSON.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    env::{join_paths, split_paths},
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
 
-use fanfold_tools::{Lines, Supervised};
+use fanfold_tools::{Lines, Setup, Supervised};
 use serde_json::Value;
 
 use super::session::{Brief, Trouble};
@@ -28,7 +32,10 @@ impl Wire {
         let command: Vec<_> =
             brief.program.command.iter().cloned().chain(arguments.into_iter().map(OsString::from)).collect();
         let inherited = setup.env.iter().filter(|(name, _)| !OF_AN_OUTER_SESSION.iter().any(|outer| name == outer));
-        let environment = inherited.cloned().chain(variables.iter().map(|(name, value)| (name.into(), value.into())));
+        let inherited = inherited.map(|(name, value)| {
+            (name.clone(), if name == "PATH" { trusted_path(value, setup, command[0].as_ref()) } else { value.clone() })
+        });
+        let environment = inherited.chain(variables.iter().map(|(name, value)| (name.into(), value.into())));
         let (process, lines) = Supervised::unconfined(&setup.helper, &command, environment.collect(), folder)
             .map_err(Trouble::unstarted)?;
         Ok(Self { process, lines })
@@ -52,6 +59,18 @@ impl Wire {
     pub async fn end(self) -> String {
         self.process.end().await
     }
+}
+
+/// Leaves out folders such as `.venv/bin`, where an agent could put a `node` or `git` to be run outside the sandbox.
+fn trusted_path(path: &OsStr, setup: &Setup, program: &Path) -> OsString {
+    let writable = || [&setup.workspace].into_iter().chain(&setup.policy.allow_write);
+    let is_writable = |folder: &Path| writable().any(|root| folder.starts_with(root));
+    let folders = split_paths(path).filter(|folder| {
+        let is_exposed = is_writable(folder) || folder.canonicalize().is_ok_and(|real| is_writable(&real));
+        // Whoever can write beside the program can replace it anyway, and its interpreter may be there.
+        folder.is_absolute() && (!is_exposed || program.parent() == Some(folder))
+    });
+    join_paths(folders).unwrap_or_default()
 }
 
 pub fn text(value: &Value) -> String {

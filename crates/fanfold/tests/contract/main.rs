@@ -4,7 +4,9 @@ mod back_end;
 mod cases;
 mod choice;
 mod llama;
+mod programs;
 mod stage;
+mod stand_ins;
 
 /// Makes a test of each case on each back end, named as in `claude::refusal`.
 macro_rules! contract {

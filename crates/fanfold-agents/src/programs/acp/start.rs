@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use agent_client_protocol::{
-    Error,
     schema::ProtocolVersion,
     v1::schema::{
-        AgentCapabilities, ClientCapabilities, FileSystemCapabilities, HttpHeader, Implementation, InitializeRequest,
-        LoadSessionRequest, McpServer, McpServerHttp, NewSessionRequest, ResumeSessionRequest, SessionConfigKind,
-        SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelectOptions, SessionId,
+        ClientCapabilities, FileSystemCapabilities, HttpHeader, Implementation, InitializeRequest, LoadSessionRequest,
+        McpServer, McpServerHttp, NewSessionRequest, SessionConfigKind, SessionConfigOption,
+        SessionConfigOptionCategory, SessionConfigSelectOptions, SessionId, SessionUpdate,
         SetSessionConfigOptionRequest,
     },
 };
@@ -17,7 +16,12 @@ use fanfold_models::{Route, STRUCTURED_OUTPUT};
 use fanfold_tools::{Guest, Setup, Tool, sandbox_advice};
 use tokio::sync::mpsc::unbounded_channel;
 
-use super::{Acp, lending::Lending, link::Link, trouble};
+use super::{
+    Acp,
+    lending::Lending,
+    link::{Link, Message},
+    trouble,
+};
 use crate::programs::{
     mcp, recap,
     session::{Brief, Opened, Trouble},
@@ -59,7 +63,7 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
         Some(link) => greet(brief, &link, &lending).await.map(|greeting| (link, greeting)),
         None => Err(Trouble::exited()),
     };
-    let (link, Greeting { id, remembers, takes_loans, model }) = match greeted {
+    let (link, Greeting { id, reopened, takes_loans, model }) = match greeted {
         Ok(greeted) => greeted,
         Err(trouble) => {
             return Err(match (trouble, process.end().await) {
@@ -70,8 +74,10 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
             });
         }
     };
-    // A loaded session is replayed.
-    while inbox.try_recv().is_ok() {}
+    // A loaded session is replayed. Some agents load one that they no longer have as an empty one.
+    let earlier = std::iter::from_fn(|| inbox.try_recv().ok());
+    let is_prompt = |message: &Message| matches!(message, Message::Update(update) if matches!(**update, SessionUpdate::UserMessageChunk(_)));
+    let remembers = earlier.filter(is_prompt).count() > 0 && reopened;
 
     let answer_tool = brief.preamble.tools.iter().find(|tool| tool.name == STRUCTURED_OUTPUT);
     let opening = if remembers {
@@ -116,7 +122,7 @@ fn guest(brief: Brief<'_>) -> Guest {
 
 struct Greeting {
     id: SessionId,
-    remembers: bool,
+    reopened: bool,
     takes_loans: bool,
     model: String,
 }
@@ -134,10 +140,12 @@ async fn greet(brief: Brief<'_>, link: &Link, lending: &Lending) -> Result<Greet
     let folder = &brief.programs.setup.workspace;
 
     let mut session = None;
-    if let Some(id) = recap::session(brief).map(|id| SessionId::new(id.to_owned())) {
-        session = reopen(link, &abilities, &id, folder, servers.clone()).await.ok().map(|options| (id, options));
+    if let Some(id) = recap::session(brief).filter(|_| abilities.load_session) {
+        let id = SessionId::new(id.to_owned());
+        let request = link.agent.send_request(LoadSessionRequest::new(id.clone(), folder).mcp_servers(servers.clone()));
+        session = request.block_task().await.ok().map(|loaded| (id, loaded.config_options));
     }
-    let remembers = session.is_some();
+    let reopened = session.is_some();
     let (id, options) = match session {
         Some(session) => session,
         None => {
@@ -161,26 +169,7 @@ async fn greet(brief: Brief<'_>, link: &Link, lending: &Lending) -> Result<Greet
         link.agent.send_request(request).block_task().await.map_err(trouble)?;
     }
     let model = model.filter(|_| wanted.is_none()).map(|model| model.name).unwrap_or_default();
-    Ok(Greeting { id, remembers, takes_loans, model })
-}
-
-async fn reopen(
-    link: &Link,
-    abilities: &AgentCapabilities,
-    id: &SessionId,
-    folder: &Path,
-    servers: Vec<McpServer>,
-) -> Result<Option<Vec<SessionConfigOption>>, Error> {
-    // Some agents resume a session that they no longer have as an empty one, where loading it fails.
-    if abilities.load_session {
-        let request = LoadSessionRequest::new(id.clone(), folder).mcp_servers(servers);
-        Ok(link.agent.send_request(request).block_task().await?.config_options)
-    } else if abilities.session_capabilities.resume.is_some() {
-        let request = ResumeSessionRequest::new(id.clone(), folder).mcp_servers(servers);
-        Ok(link.agent.send_request(request).block_task().await?.config_options)
-    } else {
-        Err(Error::method_not_found())
-    }
+    Ok(Greeting { id, reopened, takes_loans, model })
 }
 
 struct Choice {

@@ -8,11 +8,11 @@ mod items;
 use std::{mem::take, time::Duration};
 
 use async_trait::async_trait;
-use fanfold_core::{Activity, Block, StopReason, ToolCall, ToolResult, Usage};
+use fanfold_core::{Activity, Block, StopReason, ToolCall, ToolResult, Turn, Usage};
 use serde_json::{Map, Value, json};
 
 use super::{
-    search,
+    recap, search,
     session::{Brief, Event, Meter, Opened, Session, Trouble},
     wire::{Wire, count, text},
 };
@@ -37,6 +37,9 @@ const SETTINGS: &[&str] = &[
     // Some models would otherwise reach tools only through JavaScript, out of the transcript's sight.
     r#"features.code_mode={enabled=false,direct_only_tool_namespaces=["functions"]}"#,
 ];
+/// Codex keeps to a shorter context than its models have, and would summarise a longer task before it was read.
+const LONG_TASK_BYTES: usize = 400_000;
+const LONGEST_CONTEXT_TOKENS: u32 = 1_000_000;
 const KEY_VARIABLE: &str = "CODEX_API_KEY";
 const LOG_IN: &str = "log in with `codex login`, or set CODEX_API_KEY";
 const NO_SUCH_METHOD: i32 = -32601;
@@ -54,6 +57,7 @@ struct Codex {
     /// The last reply, if it called nothing. It is the answer only if the turn ends there.
     last_words: Option<Vec<Block>>,
     turn_is_over: bool,
+    has_replied: bool,
     has_searched: bool,
     /// The model that stands in for this turn.
     rerouted: String,
@@ -77,6 +81,7 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
         called_own_tool: false,
         last_words: None,
         turn_is_over: false,
+        has_replied: recap::last_reply(brief.turns).is_some(),
         has_searched: false,
         rerouted: String::new(),
         reset: None,
@@ -117,6 +122,7 @@ impl Session for Codex {
         loop {
             let message = self.wire.receive().await?;
             let params = &message["params"];
+            let is_compaction = params["item"]["type"] == "contextCompaction";
             return Ok(match message["method"].as_str() {
                 None if message["error"].is_object() => {
                     return Err(Trouble::Rejected(text(&message["error"]["message"])));
@@ -131,7 +137,7 @@ impl Session for Codex {
                     self.wire.send(&json!({ "id": message["id"], "error": error }));
                     continue;
                 }
-                Some("turn/started") => {
+                Some(method) if method == "turn/started" || method == "item/completed" && is_compaction => {
                     // Until now it was echoing the history.
                     self.blocks.clear();
                     Event::Alive
@@ -142,7 +148,10 @@ impl Session for Codex {
                     Event::Alive
                 }
                 Some("rawResponse/completed") => self.replied(&params["usage"], meter),
-                Some("item/started") if params["item"]["type"] == "contextCompaction" => {
+                Some("item/started") if is_compaction => {
+                    if !self.has_replied {
+                        return Err(Trouble::ContextFull("the task does not fit the model's context".into()));
+                    }
                     Event::Busy(Activity::Compacting)
                 }
                 Some("item/completed") if params["item"]["type"] == "webSearch" => {
@@ -197,7 +206,7 @@ impl Codex {
         let config = self.request("config/read", json!({})).await?;
         let servers = config["config"]["mcp_servers"].as_object().into_iter().flat_map(Map::keys);
         let servers: Map<_, _> = servers.map(|name| (name.clone(), json!({ "enabled": false }))).collect();
-        let thread = json!({
+        let mut thread = json!({
             "model": brief.route.id,
             "baseInstructions": brief.preamble.system,
             "dynamicTools": brief.preamble.tools.iter().map(items::tool).collect::<Vec<_>>(),
@@ -208,6 +217,9 @@ impl Codex {
             "ephemeral": true,
             "experimentalRawEvents": true,
         });
+        if brief.turns.iter().any(|turn| matches!(turn, Turn::Task(task) if task.len() > LONG_TASK_BYTES)) {
+            thread["config"]["model_context_window"] = LONGEST_CONTEXT_TOKENS.into();
+        }
         let started = self.request("thread/start", thread).await?;
         if !started["thread"]["environments"].as_array().is_some_and(Vec::is_empty) {
             return Err(Trouble::Crashed("it kept its own shell and files".into()));
@@ -231,6 +243,7 @@ impl Codex {
 
     fn replied(&mut self, usage: &Value, meter: &mut Meter) -> Event {
         let (read, written) = (count(&usage["cachedInputTokens"]), count(&usage["cacheWriteInputTokens"]));
+        self.has_replied = true;
         meter.served.clone_from(&self.rerouted);
         meter.usage += Usage {
             input_tokens: count(&usage["inputTokens"]).saturating_sub(read + written),
