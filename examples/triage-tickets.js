@@ -9,9 +9,9 @@ export const meta = {
 /** @typedef {{ category: string, urgent: boolean }} Verdict */
 
 const CATEGORIES = {
+  payment: 'anything about money, even a mistake: charges, fees, refunds, invoices, prices and discounts',
   delivery: 'an order, parcel or courier: late, lost, damaged or the wrong item',
   bug: 'the app or a device is broken: errors, crashes, outages and glitches',
-  payment: 'money: charges, refunds, invoices, prices and discounts',
   feature: 'a wish for something that does not exist yet',
   account: 'signing in, passwords, users, security and personal details',
 }
@@ -40,6 +40,7 @@ const EXAMPLES = [
   ['The clock in the header shows the wrong time.', 'bug', false],
   ['Where do I change my password?', 'account', false],
   ['Has my order been sent yet?', 'delivery', false],
+  ['There is a wrong amount on my bill: it should be $20, not $35.', 'payment', false],
 ]
 
 const BRIEF = `Classify a support ticket. The categories are:

@@ -35,7 +35,7 @@ use crate::provider::{Fault, Meter, Provider, Sending};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
-/// Prompt and reply together. Each token in use takes 0.4 MB with the default model, so more would exhaust a laptop.
+/// Prompt and reply together. Each token in use takes 0.4 MB with the default model, so more could exhaust a laptop.
 pub const CONTEXT_TOKENS: u32 = 8192;
 
 /// Serves Llama-architecture models from a Hugging Face hub. It does nothing until its first request.

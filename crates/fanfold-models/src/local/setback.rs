@@ -26,7 +26,7 @@ pub enum Setback {
     Unsupported(String),
     #[error("the disk that holds {} is full. Free some space and resume; what was downloaded is kept.", .0.display())]
     DiskFull(PathBuf),
-    #[error("cannot use {}: {cause}. Make the cache folder writable, or choose another.", path.display())]
+    #[error("cannot use {}: {cause}. Make it writable, or set XDG_CACHE_HOME to another folder.", path.display())]
     Disk { path: PathBuf, cause: io::Error },
     #[error("{} cannot be loaded: {cause}. Delete it to download it again.", path.display())]
     Damaged { path: PathBuf, cause: String },
