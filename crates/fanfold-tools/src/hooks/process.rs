@@ -1,0 +1,73 @@
+//! Running one hook, under the helper and outside the sandbox.
+
+use std::{ffi::OsString, io, sync::Arc};
+
+use fanfold_core::Hook;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+use super::scripts;
+use crate::{
+    bounds::Bounds,
+    environment::Environment,
+    helper::{self, Job},
+    permissions::lift::trusted_path,
+    sandbox::{Restriction, trusted_program},
+};
+
+/// Room for an `updatedInput` that holds a large file.
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+
+pub(super) struct Answer {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// The error completes a sentence about the hook. Dropping the future ends it.
+pub(super) async fn run(bounds: &Arc<Bounds>, hook: &Hook, input: String) -> Result<Answer, String> {
+    let (shared, owned) = (bounds.clone(), hook.clone());
+    let job = tokio::task::spawn_blocking(move || job(&shared, &owned, input)).await.map_err(|it| it.to_string())??;
+    match tokio::time::timeout(hook.timeout, converse(bounds, &job)).await {
+        Ok(answer) => answer.map_err(|error| format!("could not be run: {error}")),
+        Err(_) => Err(format!("did not answer within {} s", hook.timeout.as_secs_f64())),
+    }
+}
+
+fn job(bounds: &Bounds, hook: &Hook, input: String) -> Result<Job, String> {
+    if let Some((path, _)) = hook.scripts.iter().find(|(path, digest)| scripts::content(path) != *digest) {
+        return Err(format!("was not run, since {} has changed during the run", bounds.show(path)));
+    }
+    let mut environment: Environment = bounds.setup.env.iter().cloned().collect();
+    environment.insert("PATH".into(), trusted_path(bounds));
+    environment.insert("CLAUDE_PROJECT_DIR".into(), hook.folder.clone().into());
+    let shell = trusted_program("bash", bounds).map_or("/bin/sh".into(), OsString::from);
+    Ok(Job {
+        program: shell,
+        arguments: vec!["-c".into(), (&hook.command).into()],
+        environment: environment.into_iter().collect(),
+        folder: hook.folder.clone().into(),
+        restriction: Restriction::None,
+        converses: false,
+        input: Some(input),
+    })
+}
+
+async fn converse(bounds: &Bounds, job: &Job) -> io::Result<Answer> {
+    let mut child = helper::command(&bounds.helper).spawn()?;
+    let (Some(mut lifeline), Some(output), Some(errors)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return Err(io::ErrorKind::BrokenPipe.into());
+    };
+    let message = format!("{}\n", serde_json::to_string(job)?);
+    let (_, stdout, stderr, status) =
+        tokio::join!(lifeline.write_all(message.as_bytes()), drain(output), drain(errors), child.wait());
+    Ok(Answer { code: status?.code(), stdout: stdout?, stderr: stderr? })
+}
+
+async fn drain(mut stream: impl AsyncRead + Unpin) -> io::Result<String> {
+    let mut kept = Vec::new();
+    (&mut stream).take(MAX_OUTPUT_BYTES).read_to_end(&mut kept).await?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+    Ok(String::from_utf8_lossy(&kept).trim().to_owned())
+}

@@ -1,0 +1,107 @@
+//! What a project's files may do only once the user has agreed to exactly that.
+
+use std::{
+    fs,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use fanfold_core::{Digest, Hook};
+use fanfold_project::{ConfigLayer, SettingsFile};
+
+use crate::{
+    error::{CommandError, Result},
+    machine::Machine,
+    ui::{Ui, clean},
+};
+
+/// What one file would enable.
+pub struct Powers {
+    pub path: PathBuf,
+    /// These two follow the file's name in a sentence.
+    summary: &'static str,
+    danger: &'static str,
+    lines: Vec<String>,
+}
+
+impl Powers {
+    pub fn of_config(layer: &ConfigLayer) -> Option<Self> {
+        let summary = "sets up providers, prices or a search server";
+        Self::new(&layer.path, summary, "can run programs, and send your keys and code elsewhere", layer.powers())
+    }
+
+    pub fn of_settings(file: &SettingsFile) -> Option<Self> {
+        let lines = file.hooks.iter().filter(|_| !file.is_users).flat_map(describe).collect();
+        Self::new(&file.path, "has hooks", "can run commands outside the sandbox, with your keys", lines)
+    }
+
+    fn new(path: &Path, summary: &'static str, danger: &'static str, lines: Vec<String>) -> Option<Self> {
+        (!lines.is_empty()).then(|| Self { path: path.to_owned(), summary, danger, lines })
+    }
+
+    pub fn is_trusted(&self, machine: &Machine) -> bool {
+        self.seal(machine).exists()
+    }
+
+    /// A run neither obeys an untrusted file nor quietly goes on without it.
+    pub fn settle(&self, machine: &Machine, ui: &Ui) -> Result<()> {
+        if self.is_trusted(machine) {
+            return Ok(());
+        }
+        if ui.can_ask() {
+            self.show(machine, ui);
+            if ui.confirm("Trust it?") {
+                return self.grant(machine);
+            }
+        }
+        Err(CommandError::refused(
+            format!("{} {}, and is not trusted", machine.shorten(&self.path), self.summary),
+            "review and allow it with `fanfold trust`, or run without it with --no-project-config",
+        ))
+    }
+
+    pub fn show(&self, machine: &Machine, ui: &Ui) {
+        ui.say(&clean(&format!("{} {}, through:", machine.shorten(&self.path), self.danger)));
+        self.lines.iter().for_each(|power| ui.say(&format!("  {}", clean(power).replace('\n', " "))));
+    }
+
+    pub fn grant(&self, machine: &Machine) -> Result<()> {
+        let seal = self.seal(machine);
+        let folder = seal.parent().expect("a seal is in a folder");
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        made.and_then(|()| fs::write(&seal, self.path.as_os_str().as_encoded_bytes())).map_err(|error| {
+            CommandError::failed(
+                format!("cannot write {}: {error}", seal.display()),
+                "set FANFOLD_HOME to a folder that you can write",
+            )
+        })
+    }
+
+    pub fn revoke(&self, machine: &Machine) -> Result<()> {
+        let seal = self.seal(machine);
+        if !seal.exists() {
+            return Ok(());
+        }
+        fs::remove_file(&seal).map_err(|error| {
+            CommandError::failed(format!("cannot delete {}: {error}", seal.display()), "delete it by hand")
+        })
+    }
+
+    /// Named by what was shown, so that trust outlasts an edit to anything else. Kept where agents can neither read
+    /// nor write.
+    fn seal(&self, machine: &Machine) -> PathBuf {
+        let digest = Digest::of(format!("{}\0{}", self.path.display(), self.lines.join("\0")));
+        machine.state.join("trusted").join(digest.to_string())
+    }
+}
+
+/// The command is quoted, so that a line end or a control character in it shows.
+fn describe(hook: &Hook) -> Vec<String> {
+    let condition = hook.condition.as_ref().map(|rule| format!(" if {rule}")).unwrap_or_default();
+    let scripts = hook.scripts.iter().map(|(path, content)| {
+        let content = content.map_or_else(|| "missing".into(), |digest| format!("content {digest}"));
+        format!("  which runs {} ({content})", path.strip_prefix(&hook.folder).unwrap_or(path).display())
+    });
+    let command = format!("{:?} on {}{condition}: {:?}", hook.event, hook.tools.join(", "), hook.command);
+    [command].into_iter().chain(scripts).collect()
+}
