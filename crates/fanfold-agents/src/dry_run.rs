@@ -25,6 +25,9 @@ impl DryRun {
 
     /// Fails on a schema that a real run would refuse.
     fn answer(&self, call: &Call) -> Result<Value, String> {
+        if let Some(action) = &call.step {
+            return Ok(action.placeholder());
+        }
         let Some(schema) = &call.schema else { return Ok("ok".into()) };
         self.fillings.get(schema.clone(), |schema| {
             Schema::new(schema).map(|_| Schema::fill(schema)).map_err(|error| error.to_string())

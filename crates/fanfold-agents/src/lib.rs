@@ -1,16 +1,18 @@
-//! Back ends for fanfold: the built-in agent, on a model's API or a coding program, and the dry run.
+//! Back ends for fanfold: the built-in agent, on a model's API or a coding program, steps, and the dry run.
 
 mod builtin;
 mod dispatch;
 mod dry_run;
 mod memo;
 mod programs;
+mod steps;
 
 use fanfold_core::{Cause, Failure, Halt, Refusal};
 
 pub use builtin::{Builtin, BuiltinSetup, SEARCH_REMEDY};
 pub use dry_run::DryRun;
 pub use programs::program_capacity;
+pub use steps::Steps;
 
 /// The model that a call or its definition names.
 fn named_model(call: &fanfold_core::Call) -> Option<&str> {

@@ -44,6 +44,9 @@ pub struct Job {
     pub workspace: PathBuf,
     /// The conversation to continue. Empty for a fresh start.
     pub turns: Vec<Turn>,
+    /// For a send of a session, the turns of the sends before it. They come ahead of `turns`, and stay where they are
+    /// recorded.
+    pub earlier: Vec<Turn>,
     /// What the agent must be told before it goes on, even if `turns` ends in an answer. The back end records it with
     /// the first turns of the attempt, with no `await` between them, so that they are stored together.
     pub note: Option<String>,
@@ -102,6 +105,8 @@ pub trait Host: Send + Sync {
 #[serde(tag = "doing", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Activity {
     Thinking,
+    /// Waiting for room on this machine. Its `timeoutMs` stands still until it does something else.
+    Queued,
     Tool {
         headline: String,
     },

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Digest, is_default};
+use crate::{Action, Digest, is_default};
 
 /// A call's name within its run, kept across resumes. Written `c1`, `c2`, and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ impl TryFrom<String> for CallId {
     }
 }
 
-/// One `agent()` call, with its options as the script wrote them.
+/// One `agent()` call or one step, with its options as the script wrote them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Call {
@@ -73,13 +73,27 @@ pub struct Call {
     pub stall_ms: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub timeout_ms: Option<u64>,
+    /// It needs no model. `prompt` is then only for display.
+    #[serde(skip_serializing_if = "is_default")]
+    pub step: Option<Box<Action>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub session: Option<Session>,
+}
+
+/// Makes a call one send of a `fanfold.session()`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    /// The script's handle of the latest send that was answered. It holds only within a leg, so it is in no key.
+    pub after: Option<u64>,
 }
 
 impl Call {
     /// Hashes the prompt and the options that change the answer. Calls with equal keys can share a recorded result.
     pub fn key(&self) -> Digest {
         let mut identity = json!({
-            "prompt": Digest::of(&self.prompt),
+            "prompt": self.step.is_none().then(|| Digest::of(&self.prompt)),
+            "step": self.step.as_deref().map(Action::identity),
+            "session": self.session.map(|_| true),
             "schema": self.schema,
             "model": self.model,
             "effort": self.effort,
@@ -94,6 +108,11 @@ impl Call {
         }
         identity.sort_all_objects();
         Digest::of(identity.to_string())
+    }
+
+    /// The key of a send that continues the conversation of `earlier`, which stands for all the sends before it.
+    pub fn key_after(&self, earlier: Option<CallId>) -> Digest {
+        earlier.map_or_else(|| self.key(), |earlier| Digest::of(format!("{} after {earlier}", self.key())))
     }
 }
 

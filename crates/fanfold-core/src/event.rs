@@ -5,8 +5,8 @@ use std::{fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activity, Bill, CallId, Cause, Cost, Denial, Digest, Ending, Footprint, Outcome, ScriptError, Settings, Status,
-    is_default, report::AgentCounts,
+    Activity, Bill, CallId, Cause, Cost, Denial, Digest, Ending, Footprint, Outcome, Question, ScriptError, Settings,
+    Status, is_default, report::AgentCounts,
 };
 
 /// An event's place in its run, from 1.
@@ -94,6 +94,14 @@ pub enum Event {
     Suspended {
         call: CallId,
     },
+    /// The user paused this call, or with none asked the whole run to pause or stop.
+    Held {
+        #[serde(default, skip_serializing_if = "is_default")]
+        call: Option<CallId>,
+    },
+    Released {
+        call: CallId,
+    },
     TimerFired {
         timer: TimerKey,
     },
@@ -146,6 +154,11 @@ pub struct Launch {
     pub redo: Vec<CallId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_stale: bool,
+    /// What a leg that nobody asked for in full leaves as it is: failures that replay, and calls that stay paused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_failed: Vec<CallId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: Vec<CallId>,
 }
 
 /// Enough about a workspace to tell later whether someone has changed it.
@@ -197,6 +210,14 @@ pub struct Asked {
     /// The call whose result led the script to ask.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after: Option<CallId>,
+    /// It needs no model, and is not counted among the agents.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub question: Option<Box<Question>>,
+    /// The send whose conversation it continues.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows: Option<CallId>,
     #[serde(flatten)]
     pub reason: Reason,
 }
@@ -261,6 +282,7 @@ pub enum Staleness {
     NowAllowed,
     WorkspaceChanged,
     Superseded,
+    Diverged { after: CallId },
 }
 
 impl fmt::Display for Staleness {
@@ -270,6 +292,7 @@ impl fmt::Display for Staleness {
                 write!(f, "{by} may have changed any file since")
             }
             Self::Overwritten { by, path } => write!(f, "{by} has changed {path} since"),
+            Self::Diverged { after } => write!(f, "it continues {after}, which has run again since"),
             Self::NowAllowed => f.write_str("it was denied something that is now allowed"),
             Self::WorkspaceChanged => f.write_str("it saw a command fail, and the workspace has changed since"),
             Self::Superseded => f.write_str("it wrote files, and another version of the script has finished since"),

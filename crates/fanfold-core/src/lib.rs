@@ -3,15 +3,18 @@
 //! Data goes one way: a script asks for a [`Call`], the engine hands it to a [`Backend`] as a [`Job`], and all that
 //! happens becomes an [`Event`]. Every view folds those events into a [`RunState`].
 
+mod action;
 mod backend;
 mod call;
 mod config;
 mod digest;
 mod event;
 mod footprint;
+mod guards;
 mod money;
 mod outcome;
 mod policy;
+mod question;
 mod report;
 mod rule;
 mod schema;
@@ -21,17 +24,21 @@ mod text;
 mod turn;
 mod web;
 
+pub use action::{Action, CommandLine, Sh};
 pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Refusal};
-pub use call::{AgentDefinition, Call, CallId, Effort, ToolLimits};
+pub use call::{AgentDefinition, Call, CallId, Effort, Session, ToolLimits};
 pub use config::{Api, BUILT_IN_PROVIDERS, Config, ModelConfig, ProviderConfig, TIERS, TierConfig};
 pub use digest::Digest;
 pub use event::{Asked, Change, Event, Launch, Reason, Seq, Staleness, Stamped, TimerKey, WorkspaceState};
 pub use footprint::Footprint;
+pub use guards::{Ban, Clamp, Guards, Hook, HookEvent, TOOLS, ToolRule, command_fits, wildcard};
 pub use money::{Bill, Cost, Usage};
 pub use outcome::{Cause, Ending, Failure, Location, Outcome, Pause, ScriptError};
-pub use policy::{Denial, Permission, Policy, Sandbox, Unsettled};
+pub use policy::{Denial, Permission, Policy, Sandbox, Unsettled, shell_word};
+pub use question::Question;
 pub use report::{
-    AgentCounts, Report, ReportedDenial, ReportedFailure, ReportedNotice, ReportedUsage, Share, Status, grouped,
+    AgentCounts, Report, ReportedDenial, ReportedFailure, ReportedNotice, ReportedQuestion, ReportedUsage, Share,
+    Status, grouped,
 };
 pub use rule::Rule;
 pub use schema::{MAX_JSON_DEPTH, Schema, SchemaError, nests_too_deeply};

@@ -55,6 +55,12 @@ pub enum Cause {
     Stopped,
     /// The call names a model, an agent type or a limit that cannot be had here.
     Unsupported,
+    /// A step met one of the run's bounds.
+    Denied,
+    /// A step could not be done, as when a file is not text.
+    StepError,
+    /// A command that could reach the outside was cut off, and is not repeated unasked.
+    InDoubt,
     /// The script's own exception, which `parallel` or `pipeline` turned into `null`.
     Exception,
     /// A bug in fanfold.
@@ -93,6 +99,7 @@ pub enum Pause {
         last: Failure,
     },
     Needs(Unsettled),
+    Question,
     User,
 }
 
@@ -106,6 +113,7 @@ impl fmt::Display for Pause {
                 write!(f, "{count} calls in a row failed with {}, most recently: {}", last.cause, last.message)
             }
             Self::Needs(unsettled) => write!(f, "{unsettled}; {}", unsettled.remedy()),
+            Self::Question => f.write_str("the script is waiting for an answer"),
             Self::User => f.write_str("paused on request"),
         }
     }

@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Rule, excerpt};
+use crate::{Rule, ToolRule, command_fits, excerpt};
 
 /// The bounds of every agent in a run. A script can only narrow them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Policy {
     pub no_web: bool,
     pub no_net: bool,
     pub rules: Vec<Rule>,
+    /// Rules for commands that the operator has chosen to do without.
+    pub without: Vec<Rule>,
     /// Folders outside the workspace that agents may write. Absolute, with symbolic links resolved.
     pub allow_write: Vec<PathBuf>,
     /// Names of environment variables that commands get although they would be withheld. Never their values.
@@ -43,6 +45,9 @@ impl Policy {
             Permission::Web => self.allow_web,
             Permission::Fetch(host) => self.allow_web || self.names_host(host),
             Permission::Rule(rule) => self.rules.contains(rule),
+            Permission::Command(parts) => parts
+                .iter()
+                .all(|part| self.tool_rules().filter_map(ToolRule::command).any(|pattern| command_fits(pattern, part))),
             Permission::Net => self.allow_net || self.sandbox == Sandbox::Off,
             Permission::Write(path) => self.allow_write.iter().any(|folder| path.starts_with(folder)),
             Permission::WritingShell => self.sandbox != Sandbox::ReadOnly,
@@ -51,12 +56,24 @@ impl Policy {
 
     /// Whether a rule lets WebFetch reach this host, even at a private address.
     pub fn names_host(&self, host: &str) -> bool {
-        self.rules.iter().any(|Rule::WebFetch { host: named }| named == host)
+        self.hosts().any(|named| named == host)
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().filter_map(|rule| if let Rule::WebFetch { host } = rule { Some(&**host) } else { None })
+    }
+
+    pub fn tool_rules(&self) -> impl Iterator<Item = &ToolRule> {
+        self.rules.iter().filter_map(|rule| if let Rule::Tool(rule) = rule { Some(rule) } else { None })
     }
 
     /// Those of `needs` that the operator has neither allowed nor chosen to do without.
     pub fn unsettled(&self, needs: &[Permission]) -> Vec<Permission> {
-        let declined = |need: &Permission| if *need == Permission::Net { self.no_net } else { self.no_web };
+        let declined = |need: &Permission| match need {
+            Permission::Net => self.no_net,
+            Permission::Rule(rule @ Rule::Tool(_)) => self.without.contains(rule),
+            _ => self.no_web,
+        };
         needs.iter().filter(|need| !self.allows(need) && !declined(need)).cloned().collect()
     }
 }
@@ -70,6 +87,8 @@ pub enum Permission {
     Fetch(String),
     /// What nothing but this rule allows.
     Rule(Rule),
+    /// Running these simple commands outside the sandbox, which any rules that fit them allow.
+    Command(Vec<String>),
     Net,
     /// Writing in this folder.
     Write(PathBuf),
@@ -95,13 +114,17 @@ impl Permission {
             Self::Rule(rule) => Some(format!("--allow {}", shell_word(&rule.to_string()))),
             Self::Net => Some("--allow-net".into()),
             Self::Write(folder) => Some(format!("--allow-write {}", shell_word(&folder.to_string_lossy()))),
-            Self::WritingShell => None,
+            Self::WritingShell | Self::Command(_) => None,
         }
     }
 
     /// The flag that runs without a need on purpose.
-    pub fn opposite_flag(&self) -> &'static str {
-        if *self == Self::Net { "--no-net" } else { "--no-web" }
+    pub fn opposite_flag(&self) -> String {
+        match self {
+            Self::Net => "--no-net".into(),
+            Self::Rule(rule @ Rule::Tool(_)) => format!("--without {}", shell_word(&rule.to_string())),
+            _ => "--no-web".into(),
+        }
     }
 }
 
@@ -110,6 +133,11 @@ impl fmt::Display for Permission {
         match self {
             Self::Web => f.write_str("the web"),
             Self::Fetch(host) | Self::Rule(Rule::WebFetch { host }) => write!(f, "pages from {host}"),
+            Self::Rule(Rule::Tool(rule)) => match rule.command() {
+                Some(pattern) => write!(f, "to run `{pattern}` outside the sandbox"),
+                None => write!(f, "to use {rule} without asking"),
+            },
+            Self::Command(parts) => write!(f, "to run `{}` outside the sandbox", parts.join("; ")),
             Self::Net => f.write_str("the network for its commands"),
             Self::Write(folder) => write!(f, "to write in {}", folder.display()),
             Self::WritingShell => f.write_str("commands that can write"),
@@ -118,8 +146,9 @@ impl fmt::Display for Permission {
 }
 
 /// A model may have chosen this text, and the user may paste it into a shell.
-fn shell_word(text: &str) -> String {
-    let plain = text.chars().all(|character| character.is_alphanumeric() || "/._-+@".contains(character));
+pub fn shell_word(text: &str) -> String {
+    let plain =
+        !text.is_empty() && text.chars().all(|character| character.is_alphanumeric() || "/._-+@".contains(character));
     if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, hash::Hash};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, CallState, CallStatus, Cause, Cost, Denial, Ending, RunState, Usage, is_default};
+use crate::{CallId, CallState, CallStatus, Cause, Cost, Denial, Ending, Question, RunState, Usage, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,6 +57,11 @@ pub struct Report {
     pub error: Option<String>,
     pub logs: Vec<String>,
     pub agents: AgentCounts,
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps: AgentCounts,
+    /// Those that have no answer yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<ReportedQuestion>,
     pub failures: Vec<ReportedFailure>,
     pub denials: Vec<ReportedDenial>,
     pub notices: Vec<ReportedNotice>,
@@ -96,6 +101,13 @@ pub struct ReportedDenial {
 }
 
 #[derive(Clone, Debug, Serialize)]
+pub struct ReportedQuestion {
+    pub call: CallId,
+    #[serde(flatten)]
+    pub question: Question,
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub struct ReportedNotice {
     pub call: Option<CallId>,
     pub text: String,
@@ -123,7 +135,7 @@ pub struct ReportedUsage {
 impl RunState {
     pub fn counts(&self) -> AgentCounts {
         let mut counts = AgentCounts::default();
-        self.calls().for_each(|call| counts.add(call));
+        self.agents().for_each(|call| counts.add(call));
         counts
     }
 
@@ -181,7 +193,9 @@ impl RunState {
         let notices = self.notices.iter().map(|text| (None, text)).chain(of_calls);
         let of_model =
             |(model, &(tokens, cost_usd)): (&String, _)| Share { name: Some(model.clone()), tokens, cost_usd };
-        let agents = self.counts();
+        let (agents, mut steps) = (self.counts(), AgentCounts::default());
+        self.calls().filter(|call| call.asked.step).for_each(|call| steps.add(call));
+        let questions = self.open_questions().map(|(call, question)| (call.id(), question.clone()));
         let goes_on = agents.unfinished > 0 && !matches!(self.ending, Some(Ending::Returned(_)));
         Report {
             run_id: run_id.to_owned(),
@@ -191,6 +205,8 @@ impl RunState {
             error,
             logs: self.logs.clone(),
             agents,
+            steps,
+            questions: questions.map(|(call, question)| ReportedQuestion { call, question }).collect(),
             failures: self.failures().collect(),
             denials: denials.collect(),
             notices: notices.map(|(call, text)| ReportedNotice { call, text: text.clone() }).collect(),

@@ -1,6 +1,6 @@
 //! A run as its events tell it. Live and finished runs go through the same fold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Activity, Asked, Bill, CallId, Cost, Denial, Ending, Event, Failure, Launch, Outcome, Reason, ScriptError, Stamped,
@@ -25,6 +25,10 @@ pub struct RunState {
     pub ledger: Ledger,
     /// The operator has been told, in any leg, that the run is large.
     pub grew: bool,
+    /// The calls that the user has paused.
+    pub held: BTreeSet<CallId>,
+    /// The user has asked the leg to pause or stop.
+    pub halted: bool,
     /// Every call of every leg.
     calls: BTreeMap<CallId, CallState>,
     /// The latest leg's calls, in the order asked.
@@ -103,6 +107,11 @@ impl RunState {
         self.asked.iter().map(|id| &self.calls[id])
     }
 
+    /// Those of them that are not steps.
+    pub fn agents(&self) -> impl Iterator<Item = &CallState> + Clone {
+        self.calls().filter(|call| !call.asked.step)
+    }
+
     /// Every call of every leg, by id.
     pub fn all_calls(&self) -> impl Iterator<Item = &CallState> + Clone {
         self.calls.values()
@@ -114,14 +123,17 @@ impl RunState {
 
     /// What the calls asked for so far have yet to cost, going by those that succeeded. `None` until one has.
     pub fn projected_rest(&self) -> Option<Cost> {
-        let succeeded = self.calls().filter(|call| call.status == CallStatus::Succeeded);
+        let succeeded = self.agents().filter(|call| call.status == CallStatus::Succeeded);
         let total: Cost = succeeded.clone().map(|call| call.cost).sum();
         let mean = Cost::from_nanos(total.nanos().checked_div(succeeded.count() as u64)?);
-        Some(self.calls().filter(|call| !call.finished()).map(|call| mean - call.cost).sum())
+        Some(self.agents().filter(|call| !call.finished()).map(|call| mean - call.cost).sum())
     }
 
     pub fn apply(&mut self, Stamped { at, event, .. }: &Stamped) {
-        self.last_at = *at;
+        // An answer that comes days after a pause is no part of the leg's time.
+        if self.ending.is_none() || matches!(event, Event::Launched(_)) {
+            self.last_at = *at;
+        }
         match event {
             Event::Launched(launch) => self.begin_leg(launch),
             Event::Phase { title } => self.note_phase(title),
@@ -136,7 +148,7 @@ impl RunState {
             Event::Started { call, attempt, model, continues, .. } => self.update(*call, |call| {
                 call.status = CallStatus::Running(Activity::Thinking);
                 call.attempts = *attempt;
-                call.model = Some(model.clone());
+                call.model = (!call.asked.step).then(|| model.clone());
                 call.started_at = Some(*at);
                 if !continues {
                     call.notices.clear();
@@ -176,6 +188,9 @@ impl RunState {
                     *recovered_by = Some(*by);
                 }
             }
+            Event::Held { call: Some(call) } => drop(self.held.insert(*call)),
+            Event::Held { call: None } => self.halted = true,
+            Event::Released { call } => drop(self.held.remove(call)),
             Event::Grew { .. } => self.grew = true,
             Event::Finished { ending, workspace, .. } => {
                 self.ending = Some(ending.clone());
@@ -207,6 +222,7 @@ impl RunState {
             phases: launch.phases.clone(),
             ledger: std::mem::take(&mut self.ledger),
             grew: self.grew,
+            held: launch.held.iter().copied().collect(),
             calls: std::mem::take(&mut self.calls),
             ..Self::default()
         };

@@ -9,5 +9,7 @@ mod resume;
 
 pub use driver::{Control, Leg, LegEnd, Observer, Rehearsal, RehearsedCall, Surroundings, rehearse, run, wall_clock};
 pub use journal::{FORMAT_VERSION, Journal, JournalError};
-pub use machine::{Command, Conclusion, Effect, Engine, Input, Now, Planner, Report, Setup, Signal, Start};
-pub use resume::{History, Past, Retry};
+pub use machine::{
+    Command, Conclusion, Effect, Engine, Input, Now, Planner, Report, STEPS_AT_ONCE, Setup, Signal, Start,
+};
+pub use resume::{History, Past, Retry, Span};

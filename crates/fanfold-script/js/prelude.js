@@ -9,6 +9,8 @@ const MAX_ITEMS = 1_000_000
 const MAX_DEPTH = 8
 /** The longest that a timer waits in any JavaScript host. */
 const MAX_DELAY_MS = 2 ** 31 - 1
+/** The functions of `fanfold` that need no model. */
+const STEPS = ['sh', 'read', 'write', 'glob', 'now', 'ask']
 
 // Taken now, because a script may replace them.
 const { parse, stringify } = JSON
@@ -96,6 +98,40 @@ function scope(args, depth, current) {
     }
   }
 
+  /** @type {(name: string) => (...values: unknown[]) => Promise<unknown>} */
+  const step =
+    name =>
+    (...values) => {
+      try {
+        // A step always throws, since its `null` would pass for a file that is not there.
+        return valueOf(host.step(name, values, current), new Error(), answer => ({ ...answer, throws: true }))
+      } catch (error) {
+        return Promise.reject(error)
+      }
+    }
+
+  /** @param {unknown} shared */
+  const session = shared => {
+    /** @type {Promise<unknown>} */
+    let queue = Promise.resolve()
+    /** @type {Handle | undefined} */
+    let answered
+    /** @type {(prompt: unknown, options?: unknown) => Promise<unknown>} */
+    const send = (prompt, options) => {
+      const [error, sentIn] = [new Error(), current]
+      const sent = queue.then(() => {
+        const call = host.send(prompt, [shared, options], sentIn, answered)
+        return valueOf(call, error, answer => {
+          if ('value' in answer) answered = call
+          return answer
+        })
+      })
+      queue = sent.catch(() => {})
+      return sent
+    }
+    return { send }
+  }
+
   /** @param {unknown} title */
   const phase = title => {
     current = typeof title === 'string' ? title : format([title])
@@ -105,7 +141,8 @@ function scope(args, depth, current) {
   /** @type {(reference: unknown, args?: unknown) => Promise<unknown>} */
   const workflow = (reference, childArgs) => runChild(reference, childArgs, depth + 1, current)
 
-  return { agent, args, fanfold: { attempt }, phase, workflow }
+  const steps = Object.fromEntries(STEPS.map(name => [name, step(name)]))
+  return { agent, args, fanfold: { attempt, session, ...steps }, phase, workflow }
 }
 
 /**
@@ -140,12 +177,13 @@ async function runChild(reference, args, depth, phase) {
 }
 
 /**
- * What `agent()` makes of a call's answer.
- * @type {(call: Handle, error: Error) => Promise<unknown>}
+ * What `agent()` makes of a call's answer, once that has been through `heed`.
+ * @type {(call: Handle, error: Error, heed?: (answer: Answer) => Answer) => Promise<unknown>}
  */
-function valueOf(call, error) {
+function valueOf(call, error, heed) {
   const { promise, resolve, reject } = Promise.withResolvers()
-  waiting.set(call, (/** @type {Answer} */ answer) => {
+  waiting.set(call, (/** @type {Answer} */ given) => {
+    const answer = heed ? heed(given) : given
     if ('value' in answer) return resolve(answer.value)
     if (!answer.throws) return resolve(null)
     origins.set(error, { call })
@@ -319,7 +357,7 @@ function forbidClockAndChance() {
   const forbidden = (/** @type {string} */ what, /** @type {string} */ instead) => () => {
     throw new Error(`${what} is not available, because a resumed run must repeat itself: ${instead}`)
   }
-  const passTime = 'pass the time in through args'
+  const passTime = 'use `await fanfold.now()`, or pass the time in through args'
   define(Math, 'random', forbidden('Math.random()', 'vary by index, or pass a seed in through args'))
   define(Date, 'now', forbidden('Date.now()', passTime))
   const GivenDate = new Proxy(Date, {

@@ -6,21 +6,27 @@
 
 mod arguments;
 mod bounds;
+mod command;
 mod environment;
 mod files;
 mod helper;
+mod hooks;
+mod permissions;
 mod program;
 mod rejection;
 mod sandbox;
 mod search;
 mod shell;
+mod steps;
 mod tool;
 mod toolbox;
 mod web;
 
 pub use helper::{HELPER_COMMAND, helper_main};
+pub use hooks::{Cleared, Use, pin_scripts};
 pub use program::{Lines, Supervised};
 pub use sandbox::{Guest, available_sandbox, sandbox_advice};
+pub use steps::{Errand, Trouble};
 pub use tool::{NAMES, Tool};
 pub use toolbox::{Access, Output, Setup, Toolbox};
 pub use web::SearchFault;

@@ -48,7 +48,15 @@ impl Supervised {
     ) -> io::Result<(Self, Lines)> {
         let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let (program, arguments, folder) = (program.clone(), arguments.to_vec(), folder.into());
-        let job = Job { program, arguments, environment, folder, restriction: Restriction::None, converses: true };
+        let job = Job {
+            program,
+            arguments,
+            environment,
+            folder,
+            restriction: Restriction::None,
+            converses: true,
+            input: None,
+        };
         Self::start(&helper::program(helper), &job)
     }
 

@@ -8,12 +8,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use fanfold_core::{Content, Denial, Footprint, Hit, Policy};
+use fanfold_core::{Ban, Content, Denial, Footprint, Guards, Hit, Policy};
 use serde_json::Value;
 
 use crate::{
-    Guest, Lines, SearchFault, Supervised, Tool, arguments::Arguments, bounds::Bounds, files, rejection::Rejection,
-    search, shell::Shell, web::Web,
+    Guest, Lines, SearchFault, Supervised, Tool, arguments::Arguments, bounds::Bounds, files, permissions,
+    rejection::Rejection, search, shell::Shell, web::Web,
 };
 
 /// Not `Debug`, since `env` holds keys.
@@ -21,6 +21,7 @@ use crate::{
 pub struct Setup {
     pub workspace: PathBuf,
     pub policy: Arc<Policy>,
+    pub guards: Arc<Guards>,
     /// The run's private `/tmp`. Created when first needed, and may lie inside a hidden folder.
     pub scratch: PathBuf,
     pub home: Option<PathBuf>,
@@ -52,9 +53,26 @@ pub struct Output {
     pub footprint: Footprint,
 }
 
+impl Output {
+    pub(crate) fn of(tool: Tool, result: Result<Content, Rejection>, mut footprint: Footprint) -> Self {
+        let is_error = result.is_err();
+        let content = result.unwrap_or_else(|rejection| match rejection {
+            Rejection::Failed(message) => Content::Text(message),
+            Rejection::Denied { reason, needs } => {
+                let message = format!("Denied: {reason}.");
+                footprint.denials.push(Denial { tool: tool.name().into(), reason, needs });
+                Content::Text(message)
+            }
+        });
+        Self { content, is_error, footprint }
+    }
+}
+
 pub struct Toolbox {
+    /// The one that this narrows, whose shell it shares.
+    wider: Option<Arc<Toolbox>>,
     setup: Arc<Setup>,
-    bounds: OnceLock<Arc<Bounds>>,
+    bounds: Arc<OnceLock<Arc<Bounds>>>,
     shell: OnceLock<Arc<Shell>>,
     web: Web,
 }
@@ -62,7 +80,23 @@ pub struct Toolbox {
 impl Toolbox {
     /// Touches nothing.
     pub fn new(setup: Setup) -> Self {
-        Self { setup: Arc::new(setup), bounds: OnceLock::new(), shell: OnceLock::new(), web: Web::default() }
+        Self { wider: None, setup: setup.into(), bounds: Arc::default(), shell: OnceLock::new(), web: Web::default() }
+    }
+
+    /// The same tools under more rules. Those on paths do not reach the sandbox's mounts.
+    pub fn narrowed(self: &Arc<Self>, more: &Guards) -> Arc<Self> {
+        if more.bans.is_empty() && more.clamps.is_empty() {
+            return self.clone();
+        }
+        let mut guards = Guards::clone(&self.setup.guards);
+        guards.bans.extend(more.bans.iter().map(|ban| Ban { root: self.setup.workspace.clone(), ..ban.clone() }));
+        guards.clamps.extend_from_slice(&more.clamps);
+        let setup = Setup { guards: guards.into(), ..Setup::clone(&self.setup) };
+        Arc::new(Self { wider: Some(self.clone()), ..Self::new(setup) })
+    }
+
+    pub(crate) fn setup(&self) -> &Setup {
+        &self.setup
     }
 
     /// Asks the SearXNG server at the base URL `server`.
@@ -78,42 +112,30 @@ impl Toolbox {
         access: Access,
         cancelled: impl Future<Output = ()> + Send,
     ) -> Output {
-        let bounds = self.bounds();
+        let bounds = self.drawn().await;
         let mut footprint = Footprint::default();
         let result = async {
             let (arguments, footprint, cancelled) = (Arguments::new(tool, input)?, &mut footprint, pin!(cancelled));
+            permissions::judge(bounds, tool, input)?;
             let text = match tool {
                 Tool::Read => return files::read(bounds, arguments, footprint).await,
                 Tool::Edit => files::edit(bounds, arguments, access, footprint).await,
                 Tool::Write => files::write(bounds, arguments, access, footprint).await,
                 Tool::Grep => search::grep(bounds, arguments, footprint, cancelled).await,
                 Tool::Glob => search::glob(bounds, arguments, footprint, cancelled).await,
-                Tool::Bash => {
-                    let shell = self.shell.get_or_init(|| Arc::new(Shell::new(bounds.clone())));
-                    shell.run(arguments, access, footprint, cancelled).await
-                }
+                Tool::Bash => self.shell().run(arguments, access, footprint, cancelled).await,
                 Tool::WebFetch => self.web.fetch(&self.setup, arguments, cancelled).await,
                 Tool::WebSearch => Err(Rejection::failed("A search needs a search server or a model's provider.")),
             };
             text.map(Content::Text)
         }
         .await;
-
-        let is_error = result.is_err();
-        let content = result.unwrap_or_else(|rejection| match rejection {
-            Rejection::Failed(message) => Content::Text(message),
-            Rejection::Denied { reason, needs } => {
-                let message = format!("Denied: {reason}.");
-                footprint.denials.push(Denial { tool: tool.name().into(), reason, needs });
-                Content::Text(message)
-            }
-        });
-        Output { content, is_error, footprint }
+        Output::of(tool, result, footprint)
     }
 
     /// The whole of a text file that Read may open, as it is. A missing one is [`io::ErrorKind::NotFound`].
     pub async fn text(&self, path: String) -> io::Result<String> {
-        let bounds = self.bounds().clone();
+        let bounds = self.drawn().await.clone();
         tokio::task::spawn_blocking(move || files::text(&bounds, &path)).await?
     }
 
@@ -121,10 +143,26 @@ impl Toolbox {
     pub async fn host(&self, guest: Guest) -> io::Result<(Supervised, Lines)> {
         let setup = self.setup.clone();
         let job = blocking(move || guest.job(&setup)).await?;
-        Supervised::start(&self.bounds().helper, &job)
+        Supervised::start(&self.drawn().await.helper, &job)
     }
 
-    fn bounds(&self) -> &Arc<Bounds> {
+    pub(crate) fn shell(&self) -> &Arc<Shell> {
+        let owner = self.wider.as_deref().unwrap_or(self);
+        owner.shell.get_or_init(|| Arc::new(Shell::new(owner.bounds().clone())))
+    }
+
+    /// The bounds, drawn off the runtime's thread if bans make that take a search of the workspace.
+    pub(crate) async fn drawn(&self) -> &Arc<Bounds> {
+        for toolbox in self.wider.as_deref().into_iter().chain([self]) {
+            if !toolbox.setup.guards.bans.is_empty() && toolbox.bounds.get().is_none() {
+                let (bounds, setup) = (toolbox.bounds.clone(), toolbox.setup.clone());
+                let _ = tokio::task::spawn_blocking(move || _ = bounds.get_or_init(|| Bounds::new(setup).into())).await;
+            }
+        }
+        self.bounds()
+    }
+
+    pub(crate) fn bounds(&self) -> &Arc<Bounds> {
         self.bounds.get_or_init(|| Arc::new(Bounds::new(self.setup.clone())))
     }
 }

@@ -47,7 +47,7 @@ pub fn exit_code(state: &RunState) -> ExitCode {
     let tolerance = state.launch.as_ref().map(|launch| launch.settings.tolerate);
     ExitCode::from(match state.status() {
         Status::Completed | Status::Running => 0,
-        Status::Degraded if tolerance.is_some_and(|limit| limit.covers(state.losses(), state.calls().len())) => 0,
+        Status::Degraded if tolerance.is_some_and(|limit| limit.covers(state.losses(), state.counts().total)) => 0,
         Status::Degraded => DEGRADED,
         Status::Failed => FAILED,
         Status::Paused => PAUSED,

@@ -2,9 +2,9 @@
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
-use fanfold_agents::{Builtin, BuiltinSetup, DryRun};
-use fanfold_core::{Backend, CallId, Change, Digest, Launch, RunState, Sandbox, ScriptError, Settings};
-use fanfold_engine::{Journal, Leg, LegEnd, Past, Surroundings};
+use fanfold_agents::{Builtin, BuiltinSetup, DryRun, Steps};
+use fanfold_core::{Backend, Change, Digest, Launch, RunState, Sandbox, ScriptError, Settings};
+use fanfold_engine::{Journal, Leg, LegEnd, Past, STEPS_AT_ONCE, Surroundings};
 use fanfold_models::Router;
 use fanfold_script::Script;
 use serde_json::Value;
@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use crate::{
     error::{CommandError, Result, exit_code},
     options::OutputFlags,
+    revisit::Revisit,
     runs::{RunFolder, RunLock, control},
     signals,
     site::Site,
@@ -31,8 +32,7 @@ pub struct Order {
     pub script_path: Option<PathBuf>,
     pub args: Option<Value>,
     pub settings: Settings,
-    pub redo: Vec<CallId>,
-    pub keep_stale: bool,
+    pub revisit: Revisit,
 }
 
 impl Order {
@@ -44,8 +44,7 @@ impl Order {
             script_path: launch.script_path.clone(),
             args: launch.args.map(|args| journal.json(args)).transpose()?,
             settings: launch.settings.clone(),
-            redo: Vec::new(),
-            keep_stale: launch.keep_stale,
+            revisit: Revisit::default(),
             site,
         })
     }
@@ -81,6 +80,7 @@ impl Order {
 
     pub fn leg(&self, past: Past, router: &Router) -> Leg {
         let earlier_files = past.state.final_workspace.as_ref().is_some_and(|workspace| workspace.files.is_some());
+        let Revisit { redo, keep_stale, keep_failed, held } = self.revisit.clone();
         let mut launch = Launch {
             version: env!("CARGO_PKG_VERSION").into(),
             name: self.script.meta.name.clone(),
@@ -92,8 +92,10 @@ impl Order {
             workspace: self.site.workspace.clone(),
             workspace_state: self.site.workspace_state(earlier_files),
             changes: Vec::new(),
-            redo: self.redo.clone(),
-            keep_stale: self.keep_stale,
+            redo,
+            keep_stale,
+            keep_failed,
+            held,
         };
         launch.changes = changes(&past.state, &launch);
         let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && router.metered());
@@ -127,8 +129,9 @@ impl Order {
         self.site.project.fix_agent_types();
         let instructions = self.site.project.instructions();
         notices.extend(instructions.warnings.iter().cloned());
+        notices.extend(self.site.idle_rules(&self.settings.policy));
         let toolbox = self.site.tools(&self.settings.policy, run);
-        Arc::new(Builtin::new(
+        let agents = Arc::new(Builtin::new(
             Arc::new(router),
             BuiltinSetup {
                 instructions: instructions.text.clone(),
@@ -136,7 +139,8 @@ impl Order {
                 searxng_url: self.site.config.searxng_url.clone(),
                 program_capacity: self.settings.concurrency,
             },
-        ))
+        ));
+        Arc::new(Steps::new(agents.toolbox(), agents))
     }
 
     /// Runs legs until one ends for good, and prints how it went.
@@ -149,7 +153,7 @@ impl Order {
         ui: &Ui,
     ) -> Result<ExitCode> {
         lock.mark_launched();
-        raise_file_limit(self.settings.slots() as u64 * FILES_PER_AGENT + SPARE_FILES);
+        raise_file_limit((self.settings.slots() + STEPS_AT_ONCE) as u64 * FILES_PER_AGENT + SPARE_FILES);
         let (sender, mut controls) = mpsc::unbounded_channel();
         signals::forward(&sender);
         let listening = control::listen(run, sender.clone());
@@ -167,7 +171,7 @@ impl Order {
             if again.is_none() && !self.settle_pause(&state, &mut controls, ui).await {
                 break state;
             }
-            self.redo = again.unwrap_or_default();
+            self.revisit = Revisit::only(&again.unwrap_or_default(), &state);
             let journal = run.journal()?;
             let past = journal.past()?;
             opened = (journal, past, self.router()?);

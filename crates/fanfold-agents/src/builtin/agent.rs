@@ -28,12 +28,12 @@ pub struct Agent<'a> {
 impl<'a> Agent<'a> {
     /// Records all that opens the attempt at once, so that it is stored together.
     pub fn begin(backend: &'a Builtin, job: Job, kit: Arc<Kit>, client: Dispatch<'a>, host: &'a dyn Host) -> Self {
-        let Job { call, turns, note, .. } = job;
+        let Job { call, earlier, turns, note, .. } = job;
         let definition = call.definition.as_deref();
         let max_turns = call.max_turns.or_else(|| definition?.max_turns);
         let mut conversation = Conversation::default();
         let fresh = !turns.iter().any(|turn| matches!(turn, Turn::Task(_)));
-        turns.into_iter().for_each(|turn| conversation.push(turn));
+        earlier.into_iter().chain(turns).for_each(|turn| conversation.push(turn));
         let mut agent = Self { backend, host, kit, client, conversation, max_turns };
 
         if fresh {

@@ -36,7 +36,9 @@ impl Agent<'_> {
         let unfit =
             || Failure::dead_end(Cause::Context, format!("the task does not fit the model's context: {reason}"));
         let has_worked = self.conversation.turns().iter().any(|turn| matches!(turn, Turn::ToolResult(_)));
-        if !has_worked || self.kit.allowance.tools.is_empty() {
+        let mut since_reply = self.conversation.turns().iter().skip_while(|turn| !matches!(turn, Turn::Reply(_)));
+        let has_conversed = since_reply.any(|turn| matches!(turn, Turn::Task(_)));
+        if !has_conversed && (!has_worked || self.kit.allowance.tools.is_empty()) {
             return Err(unfit().into());
         }
         self.host.progress(Activity::Compacting);

@@ -94,7 +94,8 @@ impl Conversation {
 
     pub fn push(&mut self, turn: Turn) {
         match &turn {
-            Turn::Task(_) => {}
+            // Each send of a session has its own allowances.
+            Turn::Task(_) => self.tally = Tally::default(),
             Turn::Preamble(preamble) => self.preamble = Some(preamble.clone()),
             Turn::Note(note) => match Cue::of(note) {
                 Some(cue @ (Cue::Held | Cue::Released)) => return self.held = cue == Cue::Held,
@@ -235,10 +236,13 @@ impl Conversation {
         tally.last_round = round;
     }
 
-    /// Notes that the model has yet to act on outlive the summary. A cut reply does not, so it is begun again.
+    /// A send and notes that the model has yet to act on outlive the summary. A cut reply does not, so it is begun again.
     fn summarise(&mut self, summary: Turn) {
         let mut unread = self.turns.split_off(self.last_reply.unwrap_or(self.turns.len()));
-        unread.retain(|turn| matches!(turn, Turn::Note(note) if Cue::of(note) != Some(Cue::Continue)));
+        unread.retain(|turn| match turn {
+            Turn::Note(note) => Cue::of(note) != Some(Cue::Continue),
+            turn => matches!(turn, Turn::Task(_)),
+        });
         self.turns.retain(|turn| matches!(turn, Turn::Task(_)));
         self.turns.push(summary);
         self.turns.extend(unread);

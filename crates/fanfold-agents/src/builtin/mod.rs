@@ -50,6 +50,11 @@ impl Builtin {
         Self { router, toolbox, programs, setup, kits: Memo::new() }
     }
 
+    /// Steps share it, so that their commands and the agents' are confined and measured together.
+    pub fn toolbox(&self) -> Arc<Toolbox> {
+        self.toolbox.clone()
+    }
+
     fn kit(&self, call: &Call, planned: Option<&str>) -> Result<Arc<Kit>, Refusal> {
         let searchless = self.setup.toolbox.policy.offers(WEB_SEARCH)
             && self.setup.searxng_url.is_none()
@@ -59,7 +64,7 @@ impl Builtin {
             return Err(Refusal::Blocked(Pause::Provider { message }));
         }
         self.kits.get(Recipe::of(call, searchless), |recipe| {
-            Kit::new(recipe, &self.setup).map(Arc::new).map_err(Refusal::Unsupported)
+            Kit::new(recipe, &self.setup, &self.toolbox).map(Arc::new).map_err(Refusal::Unsupported)
         })
     }
 }
@@ -69,7 +74,15 @@ impl Backend for Builtin {
     fn plan(&self, call: &Call) -> Result<Plan, Refusal> {
         let kit = self.kit(call, None)?;
         let mut routes = self.router.routes(wanted(None, call, &kit))?;
+        if let Some(route) = routes.iter().find(|route| route.program.is_some() && call.session.is_some()) {
+            return Err(Refusal::Unsupported(format!(
+                "fanfold.session() cannot run on {}, since a coding program keeps its own conversation and cannot be \
+                 taken back to an earlier send; give the session a model with an API, or use agent()",
+                route.name
+            )));
+        }
         routes.iter().try_for_each(|route| self.programs.check(route, &kit.allowance.tools, kit.allowance.access))?;
+        routes.iter().try_for_each(|route| self.programs.check_guards(route, &kit.allowance.guards))?;
         Ok(Plan { model: routes.swap_remove(0).name })
     }
 

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use fanfold_core::{Activity, Content, Denial, Footprint, Halt, Permission, ToolCall, ToolResult, Turn};
 use fanfold_models::STRUCTURED_OUTPUT;
-use fanfold_tools::{Output, Tool};
+use fanfold_tools::{Output, Tool, Use};
 use futures_util::{FutureExt, future::join_all};
 
 use super::{
@@ -49,8 +49,8 @@ impl Agent<'_> {
             // One at a time, since a search may hold the agent's one reservation.
             Verdict::Run(Tool::WebSearch) => {
                 self.check_not_paused()?;
-                let found = self.search(call).await?;
-                self.record_result(found.map_or_else(error, |text| Output { is_error: false, ..error(text) }));
+                let output = self.run_search(call).await?;
+                self.record_result(output);
             }
             Verdict::Run(tool) if tool.only_reads() => self.read_together().await?,
             Verdict::Run(tool) => self.change(tool).await?,
@@ -110,7 +110,26 @@ impl Agent<'_> {
 
     async fn run(&self, tool: Tool, call: &ToolCall) -> Output {
         self.host.progress(Activity::Tool { headline: call.headline() });
-        self.backend.toolbox.run(tool, &call.input, self.kit.allowance.access, self.host.cancelled()).await
+        let (toolbox, using) = (&self.kit.toolbox, Use { tool, call, host: self.host });
+        let cleared = match toolbox.clear(using).await {
+            Ok(cleared) => cleared,
+            Err(output) => return output,
+        };
+        let mut output = toolbox.run(tool, &cleared.input, self.kit.allowance.access, self.host.cancelled()).await;
+        toolbox.follow_up(using, cleared, &mut output).await;
+        output
+    }
+
+    async fn run_search(&self, call: &ToolCall) -> Result<Output, Halt> {
+        let (toolbox, using) = (&self.kit.toolbox, Use { tool: Tool::WebSearch, call, host: self.host });
+        let cleared = match toolbox.clear(using).await {
+            Ok(cleared) => cleared,
+            Err(output) => return self.host.cancelled().now_or_never().map_or(Ok(output), |()| Err(Halt::Stopped)),
+        };
+        let found = self.search(&ToolCall { input: cleared.input.clone().into_owned(), ..call.clone() }).await?;
+        let mut output = found.map_or_else(error, |text| Output { is_error: false, ..error(text) });
+        toolbox.follow_up(using, cleared, &mut output).await;
+        Ok(output)
     }
 
     fn judge(&self, call: &ToolCall) -> Verdict {
@@ -142,7 +161,8 @@ impl Agent<'_> {
             (true, false) => ("the web is off", Some(Permission::Web)),
             (true, true) => ("there is no way to search", None),
         };
-        Denial { tool: tool.name().to_owned(), reason: reason.to_owned(), needs }
+        let reason = self.backend.setup.toolbox.withholds(tool).unwrap_or_else(|| reason.to_owned());
+        Denial { tool: tool.name().to_owned(), reason, needs }
     }
 
     fn record_result(&mut self, Output { content, is_error, footprint }: Output) {

@@ -51,6 +51,7 @@ impl Rig {
             cache_dir: root.join("cache"),
         });
         let toolbox = Setup {
+            guards: Arc::default(),
             workspace: root.join("work"),
             policy: Arc::default(),
             scratch: root.join("scratch"),
@@ -100,7 +101,17 @@ pub fn call(options: Value) -> Call {
 pub fn job(backend: &dyn Backend, options: Value) -> Job {
     let call = Arc::new(call(options));
     let (plan, policy) = (backend.plan(&call).unwrap(), Arc::default());
-    Job { id: CallId(1), attempt: 1, call, plan, policy, workspace: PathBuf::new(), turns: Vec::new(), note: None }
+    Job {
+        id: CallId(1),
+        attempt: 1,
+        call,
+        plan,
+        policy,
+        workspace: PathBuf::new(),
+        turns: Vec::new(),
+        earlier: Vec::new(),
+        note: None,
+    }
 }
 
 pub async fn attempt(backend: &dyn Backend, job: Job, host: &RecordingHost) -> Attempt {

@@ -81,7 +81,7 @@ impl Control {
 
 pub struct LegEnd {
     pub state: RunState,
-    /// The user wants another leg at once, with these calls done again.
+    /// The user wants another leg at once, in which only these calls run again.
     pub again: Option<Vec<CallId>>,
 }
 
@@ -279,12 +279,13 @@ impl Driver<'_> {
         }
     }
 
-    fn start(&mut self, Start { id, attempt, call, plan, conversation, note }: Start) {
+    fn start(&mut self, Start { id, attempt, call, plan, conversation, earlier, note }: Start) {
         let turns = conversation.map_or(Ok(Vec::new()), |after| self.reader()?.turns(id, after));
-        match turns {
-            Ok(turns) => {
+        let earlier: Result<Vec<_>, _> = earlier.into_iter().map(|span| self.reader()?.turns_in(span)).collect();
+        match turns.and_then(|turns| Ok((turns, earlier?.concat()))) {
+            Ok((turns, earlier)) => {
                 let (policy, workspace) = (self.policy.clone(), self.workspace.clone());
-                let job = Job { id, attempt, call, plan, policy, workspace, turns, note };
+                let job = Job { id, attempt, call, plan, policy, workspace, turns, earlier, note };
                 self.jobs.insert(id, JobHandle::spawn(self.backend.clone(), job, self.outbox.clone()));
             }
             Err(error) => {

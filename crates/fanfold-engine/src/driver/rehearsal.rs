@@ -2,9 +2,12 @@
 //!
 //! A call that would run is given a stand-in: the outcome and the writes that it had last time, or a dry run's answer.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
-use fanfold_core::{Asked, CallId, Ending, Event, Footprint, Halt, Outcome, Plan, Schema, Turn};
+use fanfold_core::{Action, Asked, CallId, Ending, Event, Footprint, Halt, Outcome, Plan, Reason, Schema, Turn};
 use serde_json::Value;
 
 use super::{Leg, Link, Surroundings};
@@ -61,11 +64,17 @@ pub async fn rehearse(
 fn stand_in(Start { id, call, .. }: &Start, replaces: Option<CallId>, before: &History) -> [Report; 2] {
     let own = before.records.get(id).filter(|record| record.attempts > 0 || record.outcome.is_some());
     let earlier = own.or_else(|| before.records.get(&replaces?));
-    let wrote = earlier.into_iter().flat_map(|record| record.wrote.keys().cloned()).collect();
+    let mut wrote: BTreeSet<_> = earlier.into_iter().flat_map(|record| record.wrote.keys().cloned()).collect();
+    if let (Some(Action::Write { path, .. }), None) = (call.step.as_deref(), own) {
+        wrote.insert(path.trim_start_matches("./").to_owned());
+    }
     let result = match earlier.and_then(|record| record.outcome.clone()) {
         Some((_, Outcome::Value(value))) => Ok(value),
         Some((_, Outcome::Failure(failure))) if own.is_some() => Err(Halt::Failed(failure)),
-        _ => Ok(call.schema.as_deref().map_or_else(|| Value::from("ok"), Schema::fill)),
+        _ => Ok(match &call.step {
+            Some(action) => action.placeholder(),
+            None => call.schema.as_deref().map_or_else(|| Value::from("ok"), Schema::fill),
+        }),
     };
     [Report::Turn(Turn::Task(String::new()), Footprint { wrote, ..Footprint::default() }), Report::Ended(result)]
 }
@@ -81,6 +90,7 @@ pub(super) async fn confirm(
 ) -> Result<Vec<Retry>, JournalError> {
     leg.launch.changes.clear();
     leg.launch.redo.clear();
+    leg.launch.held.clear();
     leg.launch.keep_stale = true;
     let records = &mut leg.past.history.records;
     let mut spare = Vec::new();
@@ -95,9 +105,20 @@ pub(super) async fn confirm(
             spare.push(*by);
         }
     }
-    let Rehearsal { calls, ending } = rehearse(leg, journal, surroundings).await?;
+    let really_asked = leg.past.state.calls().len();
+    let Rehearsal { calls, ending: Ending::Returned(_) } = rehearse(leg, journal, surroundings).await? else {
+        return Ok(Vec::new());
+    };
     let asked: HashSet<_> = calls.iter().map(|call| call.asked.call).collect();
     let mut spare = spare.iter();
-    retries.retain(|_| matches!(ending, Ending::Returned(_)) && spare.next().is_some_and(|call| !asked.contains(call)));
-    Ok(retries)
+    retries.retain(|_| spare.next().is_some_and(|call| !asked.contains(call)));
+
+    // A prompt that quotes the answer is a new call in the rehearsal, so a spare one may only have been replaced.
+    let saved = really_asked.saturating_sub(calls.len());
+    if saved < retries.len() {
+        let is_new = |asked: &&Asked| matches!(asked.reason, Reason::New | Reason::Changed { .. });
+        let led_astray: HashSet<_> = calls.iter().map(|call| &call.asked).filter(is_new).map(|new| new.after).collect();
+        retries.retain(|retry| !led_astray.contains(&Some(retry.call)) && !led_astray.contains(&Some(retry.by)));
+    }
+    Ok(if saved < retries.len() { Vec::new() } else { retries })
 }

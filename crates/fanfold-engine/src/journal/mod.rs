@@ -8,12 +8,12 @@ use std::{
     time::Duration,
 };
 
-use fanfold_core::{CallId, Digest, Event, Seq, Stamped, Turn};
+use fanfold_core::{CallId, Digest, Event, Outcome, Seq, Stamped, Turn};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde_json::Value;
 pub(crate) use writer::{Batch, Writer};
 
-use crate::{Leg, Past, driver::wall_clock};
+use crate::{Leg, Past, Span, driver::wall_clock};
 
 /// Raise it with any change that an older release would misread, and migrate the older formats when opening.
 pub const FORMAT_VERSION: u32 = 1;
@@ -132,12 +132,16 @@ impl Journal {
 
     /// A call's turns after `seq`, in order.
     pub fn turns(&self, call: CallId, after: Seq) -> Result<Vec<Turn>, JournalError> {
+        self.turns_in(Span { call, after, before: Seq(i64::MAX as u64) })
+    }
+
+    pub(crate) fn turns_in(&self, Span { call, after, before }: Span) -> Result<Vec<Turn>, JournalError> {
         self.with(|connection| {
             let mut statement = connection.prepare_cached(
                 "SELECT coalesce(turn, text) FROM turns LEFT JOIN texts USING (digest)
-                 WHERE call = ? AND seq > ? ORDER BY seq",
+                 WHERE call = ? AND seq > ? AND seq < ? ORDER BY seq",
             )?;
-            statement.query_and_then(params![call.0, after.0 as i64], parse)?.collect()
+            statement.query_and_then(params![call.0, after.0 as i64, before.0 as i64], parse)?.collect()
         })
     }
 
@@ -159,6 +163,13 @@ impl Journal {
             Stamped { seq: Seq(leg.past.seq.0 + 1), at: wall_clock(), event: Event::Launched(Box::new(leg.launch)) };
         let batch = Batch { texts, events: vec![(launched, None)] };
         self.with(|connection| writer::commit(connection, &batch, &mut HashSet::new()))
+    }
+
+    /// Records the answer to a question of a run that is not live. The caller holds the run's lock.
+    pub fn answer(&self, past: &Past, call: CallId, answer: Value) -> Result<(), JournalError> {
+        let event = Event::Ended { call, outcome: Outcome::Value(answer) };
+        let events = vec![(Stamped { seq: Seq(past.seq.0 + 1), at: wall_clock(), event }, None)];
+        self.with(|connection| writer::commit(connection, &Batch { events, ..Batch::default() }, &mut HashSet::new()))
     }
 
     fn with<T>(&self, action: impl FnOnce(&Connection) -> Result<T, Problem>) -> Result<T, JournalError> {

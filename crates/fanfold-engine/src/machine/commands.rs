@@ -1,6 +1,6 @@
 //! Steering a live run.
 
-use fanfold_core::{CallId, CallStatus, Cause, Ending, Failure, Outcome, Pause};
+use fanfold_core::{CallId, Cause, Ending, Event, Failure, Outcome, Pause};
 
 use super::{Command, Engine, Now, Signal, jobs::Intent};
 
@@ -9,13 +9,21 @@ impl Engine {
     pub fn command(&mut self, command: Command, now: Now) -> Result<String, String> {
         self.pass_time(now);
         let answer = match command {
+            // An answer is worth keeping even if only a later leg will hear of it.
+            Command::Answer(call, answer) => self.answer(call, answer),
+            Command::Attend(attended) => {
+                self.questions.attended = attended;
+                Ok("noted".into())
+            }
             _ if !self.script_listens() => Ok("the run is already ending".into()),
             Command::Pause(None) => {
                 self.again = None;
+                self.emit(Event::Held { call: None });
                 self.pause(Pause::User);
                 Ok("pausing once the requests and commands under way have finished".into())
             }
             Command::Stop(None) => {
+                self.emit(Event::Held { call: None });
                 self.end(Ending::Interrupted);
                 Ok("stopping".into())
             }
@@ -29,12 +37,24 @@ impl Engine {
     }
 
     fn hold(&mut self, call: CallId) -> Result<String, String> {
-        if self.dequeue(call) {
-            self.held.insert(call);
-        } else if !self.halt(call, Intent::Hold) && !self.held.contains(&call) {
+        let waits = self.dequeue(call) || self.held.contains(&call);
+        if !waits && !self.halt(call, Intent::Hold) {
             return Err(format!("{call} is not running or waiting to run"));
         }
+        self.emit(Event::Held { call: Some(call) });
+        if waits {
+            self.enqueue(call);
+        }
         Ok(format!("{call} is paused until you retry it"))
+    }
+
+    fn release(&mut self, call: CallId) {
+        if self.past.state.held.contains(&call) {
+            self.emit(Event::Released { call });
+        }
+        if self.held.remove(&call) {
+            self.enqueue(call);
+        }
     }
 
     fn give_up(&mut self, call: CallId) -> Result<String, String> {
@@ -44,36 +64,36 @@ impl Engine {
         } else if !self.halt(call, Intent::Fail(failure)) {
             return Err(format!("{call} is not running or waiting to run"));
         }
-        Ok(format!("{call} is stopped, and gives null"))
+        let is_step = self.past.history.record(call).step;
+        Ok(format!("{call} is stopped, and {}", if is_step { "throws" } else { "gives null" }))
     }
 
     fn retry(&mut self, call: CallId) -> Result<String, String> {
-        if self.dequeue(call) || self.held.remove(&call) {
+        self.release(call);
+        if self.dequeue(call) {
             self.enqueue(call);
         } else if !self.halt(call, Intent::Restart) {
-            let record = self.past.history.records.get(&call).ok_or_else(|| format!("this run has no call {call}"))?;
-            self.go_again(record.succeeded().then_some(call));
+            self.past.state.call(call).ok_or_else(|| format!("this run has no call {call}"))?;
+            self.go_again(vec![call]);
             return Ok(format!("{call} runs again once the requests and commands under way have finished"));
         }
         Ok(format!("{call} goes on from its last turn"))
     }
 
     fn retry_all(&mut self) -> String {
-        for call in std::mem::take(&mut self.held) {
-            self.enqueue(call);
-        }
+        self.past.state.held.clone().into_iter().for_each(|call| self.release(call));
         self.signal_all(Signal::Hurry);
-        if self.past.state.calls().any(|call| matches!(call.status, CallStatus::Failed { .. })) {
-            self.go_again(None);
-            "failed calls run again once the requests and commands under way have finished".into()
-        } else {
-            "nothing has failed; calls that were waiting try again now".into()
+        let failed: Vec<_> = self.past.state.failures().filter_map(|failure| failure.call).collect();
+        if failed.is_empty() {
+            return "nothing has failed; calls that were waiting try again now".into();
         }
+        self.go_again(failed);
+        "failed calls run again once the requests and commands under way have finished".into()
     }
 
-    /// The script has had this call's outcome and cannot be given another, so it must run again from the top.
-    fn go_again(&mut self, redo: Option<CallId>) {
-        self.again.get_or_insert_default().extend(redo);
+    /// The script has had these calls' outcomes and cannot be given others, so it must run again from the top.
+    fn go_again(&mut self, calls: Vec<CallId>) {
+        self.again.get_or_insert_default().extend(calls);
         self.pause(Pause::User);
     }
 }

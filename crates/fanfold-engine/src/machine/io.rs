@@ -9,7 +9,7 @@ use fanfold_script::{Meta, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Retry;
+use crate::{Retry, Span};
 
 /// [`Backend::plan`](fanfold_core::Backend::plan), which is pure, so the engine calls it directly.
 pub type Planner = Box<dyn Fn(&Call) -> Result<Plan, Refusal> + Send>;
@@ -53,12 +53,15 @@ pub enum Report {
 }
 
 /// What the user can ask of a live run, or of one of its calls.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     Pause(Option<CallId>),
     Stop(Option<CallId>),
     Retry(Option<CallId>),
+    Answer(CallId, Value),
+    /// Whether someone is at a terminal, so that the run waits for an answer and does not pause.
+    Attend(bool),
 }
 
 #[derive(Debug)]
@@ -82,6 +85,8 @@ pub struct Start {
     pub plan: Plan,
     /// The attempt continues from the call's turns after this point.
     pub conversation: Option<Seq>,
+    /// For a send of a session, the turns that come before its own.
+    pub earlier: Vec<Span>,
     pub note: Option<String>,
 }
 
@@ -97,6 +102,6 @@ pub struct Conclusion {
     pub ending: Ending,
     /// Failures that the script, which has returned, seems to have made good.
     pub retries: Vec<Retry>,
-    /// The user wants another leg at once, with these calls done again.
+    /// The user wants another leg at once, in which only these calls run again.
     pub again: Option<Vec<CallId>>,
 }

@@ -16,9 +16,16 @@ const LARGE_RUN: usize = 25;
 
 pub(super) struct Running {
     model: String,
-    timeout: Option<AlarmId>,
+    timeout: Timeout,
     /// Why it was told to stop, if it alone was.
     pub intent: Option<Intent>,
+}
+
+enum Timeout {
+    None,
+    Set(AlarmId),
+    /// With this many milliseconds left.
+    Suspended(u64),
 }
 
 pub(super) enum Intent {
@@ -29,13 +36,19 @@ pub(super) enum Intent {
 
 impl Engine {
     pub(super) fn enqueue(&mut self, id: CallId) {
+        if self.past.state.held.contains(&id) {
+            self.held.insert(id);
+            return;
+        }
         let awaited = &self.calls[&id];
-        self.queue.insert((Reverse(awaited.depth), awaited.handle, id));
+        let queue = if awaited.call.step.is_some() { &mut self.step_queue } else { &mut self.queue };
+        queue.insert((Reverse(awaited.depth), awaited.handle, id));
     }
 
     /// Returns whether the call was in the queue.
     pub(super) fn dequeue(&mut self, id: CallId) -> bool {
-        self.calls.get(&id).is_some_and(|awaited| self.queue.remove(&(Reverse(awaited.depth), awaited.handle, id)))
+        let place = self.calls.get(&id).map(|awaited| (Reverse(awaited.depth), awaited.handle, id));
+        place.is_some_and(|place| self.queue.remove(&place) || self.step_queue.remove(&place))
     }
 
     pub(super) fn admit(&mut self) {
@@ -48,13 +61,18 @@ impl Engine {
                 self.conclude_call(id, Outcome::Failure(failure));
                 continue;
             }
-            match self.check_needs(id).and_then(|()| (self.planner)(&self.calls[&id].call)) {
-                Ok(plan) => self.start(id, plan),
-                Err(Refusal::Unsupported(message)) => {
-                    self.conclude_call(id, Outcome::Failure(Failure::new(Cause::Unsupported, message)));
-                }
-                Err(Refusal::Blocked(pause)) => self.pause(pause),
+            let plan = self.check_needs(id).and_then(|()| (self.planner)(&self.calls[&id].call));
+            self.follow_plan(id, plan);
+        }
+    }
+
+    pub(super) fn follow_plan(&mut self, id: CallId, plan: Result<Plan, Refusal>) {
+        match plan {
+            Ok(plan) => self.start(id, plan),
+            Err(Refusal::Unsupported(message)) => {
+                self.conclude_call(id, Outcome::Failure(Failure::new(Cause::Unsupported, message)));
             }
+            Err(Refusal::Blocked(pause)) => self.pause(pause),
         }
     }
 
@@ -74,17 +92,23 @@ impl Engine {
 
     fn start(&mut self, id: CallId, plan: Plan) {
         let awaited = self.calls.get_mut(&id).expect("a queued call is awaited");
-        self.agents += u64::from(!std::mem::replace(&mut awaited.counted, true));
-        self.slots_taken += 1;
+        let is_agent = awaited.call.step.is_none();
+        self.agents += u64::from(is_agent && !std::mem::replace(&mut awaited.counted, true));
         awaited.holds_slot = true;
         let (call, Opening { continues, note }) = (awaited.call.clone(), std::mem::take(&mut awaited.opening));
         let record = self.past.history.record(id);
         let (attempt, conversation) = (record.attempts + 1, record.conversation.filter(|_| continues));
-        let timeout = call.timeout_ms.map(|ms| self.alarms.set(ms, Alarm::Timeout { call: id, ms }));
+        *self.taken(&call) += 1;
+        // A command keeps its own time, which leaves out its wait for a core.
+        let timeout = call.timeout_ms.filter(|_| is_agent).map_or(Timeout::None, Timeout::Suspended);
         self.running.insert(id, Running { model: plan.model.clone(), timeout, intent: None });
+        self.run_timeout(id);
         self.emit(Event::Started { call: id, attempt, model: plan.model.clone(), continues, note: note.clone() });
-        self.record_lack(id, &call);
-        self.effects.push_back(Effect::Start(Start { id, attempt, call, plan, conversation, note }));
+        if is_agent {
+            self.record_lack(id, &call);
+        }
+        let earlier = self.past.history.record(id).earlier.clone();
+        self.effects.push_back(Effect::Start(Start { id, attempt, call, plan, conversation, earlier, note }));
     }
 
     pub(super) fn reported(&mut self, call: CallId, report: Report) {
@@ -98,6 +122,11 @@ impl Engine {
                 if matches!(activity, Activity::AwaitingQuota { .. }) {
                     self.alarms.freeze(call);
                 }
+                if activity == Activity::Queued {
+                    self.suspend_timeout(call)
+                } else {
+                    self.run_timeout(call)
+                }
                 self.emit(Event::Progress { call, activity });
             }
             Report::Notice(text) => drop(self.emit(Event::Notice { call: Some(call), text })),
@@ -106,10 +135,11 @@ impl Engine {
     }
 
     fn attempt_ended(&mut self, id: CallId, result: Result<Value, Halt>) {
-        let Some(Running { model, timeout, intent }) = self.running.remove(&id) else { return };
-        timeout.into_iter().for_each(|alarm| self.alarms.clear(alarm));
+        self.suspend_timeout(id);
+        let Some(Running { model, intent, .. }) = self.running.remove(&id) else { return };
         self.close_account(id, model);
         match (result, intent) {
+            (Ok(value), _) if self.past.history.record(id).step => self.conclude_call(id, Outcome::Value(value)),
             // A result that was paid for is kept, however late it comes.
             (Ok(value), _) => {
                 self.failure_streak = None;
@@ -125,10 +155,6 @@ impl Engine {
             (Err(Halt::Blocked(pause)), _) => {
                 self.suspend(id);
                 self.pause(pause);
-            }
-            (Err(Halt::Stopped), Some(Intent::Hold)) => {
-                self.suspend(id);
-                self.held.insert(id);
             }
             (Err(Halt::Stopped), _) => {
                 self.suspend(id);
@@ -148,12 +174,14 @@ impl Engine {
         awaited.opening = Opening::continuing(self.past.history.record(call));
         awaited.suspended_at = seq;
         awaited.holds_slot = false;
-        self.slots_taken -= 1;
+        let call = awaited.call.clone();
+        *self.taken(&call) -= 1;
     }
 
     fn count_failure(&mut self, id: CallId, failure: &Failure) {
         // A call that has failed before is one that the user has chosen to try again.
-        if failure.cause == Cause::Stopped || self.past.history.record(id).failures > 0 {
+        let record = self.past.history.record(id);
+        if failure.cause == Cause::Stopped || record.failures > 0 || record.step {
             return;
         }
         let count = self.failure_streak.filter(|(cause, _)| *cause == failure.cause).map_or(1, |(_, count)| count + 1);
@@ -165,14 +193,35 @@ impl Engine {
 
     fn announce_size(&mut self) {
         let state = &self.past.state;
-        let agents = state.calls().len();
-        if agents > LARGE_RUN && !state.grew && !self.settings.dry_run {
+        if state.grew || self.settings.dry_run {
+            return;
+        }
+        let agents = state.agents().count();
+        if agents > LARGE_RUN {
             let projected = state.ledger.billed + state.projected_rest().unwrap_or_default();
             self.emit(Event::Grew { agents, projected });
         }
     }
 
-    pub(super) fn time_out(&mut self, call: CallId, ms: u64) {
+    /// Waiting for fanfold's own limits is not the call's doing, and must not turn a low ceiling into lost calls.
+    pub(super) fn suspend_timeout(&mut self, call: CallId) {
+        if let Some(running) = self.running.get_mut(&call)
+            && let Timeout::Set(alarm) = running.timeout
+        {
+            running.timeout = self.alarms.take(alarm).map_or(Timeout::None, Timeout::Suspended);
+        }
+    }
+
+    pub(super) fn run_timeout(&mut self, call: CallId) {
+        if let Some(running) = self.running.get_mut(&call)
+            && let Timeout::Suspended(ms) = running.timeout
+        {
+            running.timeout = Timeout::Set(self.alarms.set(ms, Alarm::Timeout { call }));
+        }
+    }
+
+    pub(super) fn time_out(&mut self, call: CallId) {
+        let ms = self.calls[&call].call.timeout_ms.unwrap_or_default();
         let failure = Failure::new(Cause::Timeout, format!("it was still running after its timeoutMs of {ms}"));
         self.halt(call, Intent::Fail(failure));
     }

@@ -6,7 +6,9 @@ mod io;
 mod jobs;
 mod money;
 mod needs;
+mod questions;
 mod script;
+mod steps;
 
 use std::{
     cmp::Reverse,
@@ -22,8 +24,10 @@ use fanfold_script::{Handle, Script};
 pub use io::{Command, Conclusion, Effect, Input, Now, Planner, Report, Signal, Start};
 use jobs::Running;
 use money::Purse;
+use questions::Questions;
 use script::{Delivery, Origin};
 use serde_json::Value;
+pub use steps::STEPS_AT_ONCE;
 
 use crate::{
     Past, Retry,
@@ -71,10 +75,17 @@ pub struct Engine {
     calls: HashMap<CallId, Awaited>,
     /// Deepest first, so that a run which stops early has whole items to show.
     queue: BTreeSet<(Reverse<u32>, Handle, CallId)>,
+    step_queue: BTreeSet<(Reverse<u32>, Handle, CallId)>,
     running: BTreeMap<CallId, Running>,
-    /// Calls that the user has paused.
+    questions: Questions,
+    /// The sends of sessions, by the script's handles.
+    sends: HashMap<Handle, CallId>,
+    /// Calls that would be in the queue, had the user not paused them.
     held: BTreeSet<CallId>,
     slots_taken: usize,
+    steps_taken: usize,
+    /// Steps that a dry run has started.
+    placeholders: u32,
     /// Calls replayed or started, against `max_agents`.
     agents: u64,
     max_agents: u64,
@@ -131,9 +142,14 @@ impl Engine {
             retries: Retries::default(),
             calls: HashMap::new(),
             queue: BTreeSet::new(),
+            step_queue: BTreeSet::new(),
             running: BTreeMap::new(),
+            questions: Questions::default(),
+            sends: HashMap::new(),
             held: BTreeSet::new(),
             slots_taken: 0,
+            steps_taken: 0,
+            placeholders: 0,
             agents: 0,
             max_agents,
             failure_streak: None,
@@ -201,6 +217,7 @@ impl Engine {
         // lets the next stage of a pipeline ask before its slot is given away.
         if self.stepping.is_none() {
             self.admit();
+            self.admit_steps();
         }
         if self.running.is_empty() {
             self.resolve_standstill();
@@ -226,9 +243,11 @@ impl Engine {
     }
 
     fn stuck(&mut self) -> Option<Ending> {
-        if !self.queue.is_empty() {
+        if !self.queue.is_empty() || !self.step_queue.is_empty() {
             let waits_for_journal = self.durable < self.past.seq;
             (!waits_for_journal).then_some(Ending::Paused(Pause::MaxAgents { ceiling: self.max_agents }))
+        } else if !self.questions.open.is_empty() {
+            self.wait_for_answer()
         } else if !self.held.is_empty() {
             Some(Ending::Paused(Pause::User))
         } else if self.timers.is_empty() {
@@ -266,7 +285,9 @@ impl Engine {
 
     fn pass_time(&mut self, now: Now) {
         if self.clock_runs() {
-            self.alarms.pass(now.steady.saturating_sub(self.now.steady));
+            let ms = now.steady.saturating_sub(self.now.steady);
+            self.alarms.pass(ms);
+            self.questions.idle_ms += if self.running.is_empty() && !self.questions.open.is_empty() { ms } else { 0 };
         }
         self.now = now;
     }
@@ -280,7 +301,7 @@ impl Engine {
     fn ring(&mut self, alarm: Alarm) {
         match alarm {
             Alarm::Timer { handle, key, origin } => self.fire(handle, key, origin),
-            Alarm::Timeout { call, ms } => self.time_out(call, ms),
+            Alarm::Timeout { call } => self.time_out(call),
         }
     }
 

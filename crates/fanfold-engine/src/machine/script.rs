@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use fanfold_core::{Asked, Call, CallId, Digest, Ending, Event, ScriptError, Seq, TimerKey, excerpt};
+use fanfold_core::{Action, Asked, Call, CallId, Digest, Ending, Event, ScriptError, Seq, TimerKey, excerpt};
 use fanfold_script::{Handle, Input, Request, Step};
 
 use super::{Alarm, Awaited, Effect, Engine};
@@ -32,12 +32,12 @@ impl Engine {
     pub(super) fn stepped(&mut self, Step { requests, end }: Step) {
         let Some(origin) = self.stepping.take().filter(|_| self.script_listens()) else { return };
         let mut claimed = self.claim(&requests).into_iter();
-        let (mut timers, mut any_live) = (Vec::new(), false);
+        let (mut timers, mut live) = (Vec::new(), Vec::new());
         for request in requests {
             match request {
                 Request::Agent { handle, call } => {
                     let (key, record) = claimed.next().expect("one claim for each call");
-                    any_live |= !self.ask(handle, Arc::from(call), key, record, origin);
+                    live.extend(self.ask(handle, Arc::from(call), key, record, origin));
                 }
                 Request::Timer { handle, ms } => {
                     self.timers.insert(handle, None);
@@ -45,7 +45,7 @@ impl Engine {
                 }
                 Request::ClearTimer { handle } => {
                     if let Some(Some(alarm)) = self.timers.remove(&handle) {
-                        self.alarms.clear(alarm);
+                        self.alarms.take(alarm);
                     }
                 }
                 Request::Phase { title } => drop(self.emit(Event::Phase { title })),
@@ -54,14 +54,14 @@ impl Engine {
                 Request::Swallowed { error, call: None } => drop(self.emit(Event::Swallowed { error })),
                 // The failed call is already on record, and must not count as a second loss.
                 Request::Swallowed { error, call: Some(_) } => {
-                    self.emit(Event::Log { text: format!("a failed agent became null: {error}") });
+                    self.emit(Event::Log { text: format!("a failed call became null: {error}") });
                 }
                 Request::Workflow { .. } => unreachable!("child workflows are loaded within the step"),
             }
         }
-        self.set_timers(timers, any_live, origin);
+        self.set_timers(timers, live, origin);
         if let Some(end) = end {
-            self.end(end.map_or_else(Ending::Failed, Ending::Returned));
+            self.end(end.map_or_else(Ending::Failed, |value| self.returned(value)));
         }
     }
 
@@ -69,7 +69,7 @@ impl Engine {
         let calls: Vec<_> = requests
             .iter()
             .filter_map(|request| match request {
-                Request::Agent { call, .. } => Some((call.key(), call.label.as_deref())),
+                Request::Agent { call, .. } => Some((call.key_after(self.send_before(call)), call.label.as_deref())),
                 _ => None,
             })
             .collect();
@@ -77,15 +77,29 @@ impl Engine {
         calls.iter().map(|(key, _)| *key).zip(records).collect()
     }
 
-    /// Returns whether the journal answers the call.
-    fn ask(&mut self, handle: Handle, call: Arc<Call>, key: Digest, record: Option<CallId>, origin: Origin) -> bool {
+    fn send_before(&self, call: &Call) -> Option<CallId> {
+        self.sends.get(&Handle(call.session?.after?)).copied()
+    }
+
+    /// Gives the call's id, unless the journal answers it.
+    fn ask(
+        &mut self,
+        handle: Handle,
+        call: Arc<Call>,
+        key: Digest,
+        record: Option<CallId>,
+        origin: Origin,
+    ) -> Option<CallId> {
         let history = &self.past.history;
         let id = record.unwrap_or_else(|| history.next_id());
         let Verdict { reason, opening } = match record {
             Some(id) => judge(history.record(id), history, &self.writes),
             None => judge_new(call.label.as_deref().and_then(|label| self.claims.namesake(label)), history),
         };
-        let replays = reason.replays();
+        let (replays, step) = (reason.replays(), call.step.is_some());
+        let question = if let Some(Action::Ask(question)) = call.step.as_deref() { Some(question) } else { None };
+        let needs_person = question.is_some() && !self.settings.dry_run;
+        self.sends.extend(call.session.map(|_| (handle, id)));
         self.emit(Event::Asked(Asked {
             call: id,
             key,
@@ -93,6 +107,9 @@ impl Engine {
             phase: call.phase.clone(),
             excerpt: if call.label.is_none() { excerpt(&call.prompt, EXCERPT_CHARACTERS) } else { String::new() },
             after: origin.call,
+            step,
+            question: question.cloned().map(Box::new),
+            follows: self.send_before(&call),
             reason,
         }));
         let retried = self.note_retry(id, &call);
@@ -101,14 +118,18 @@ impl Engine {
         let awaited =
             Awaited { call, handle, depth, opening, retried, counted: false, holds_slot: false, suspended_at };
         self.calls.insert(id, awaited);
-        self.idle_firings = 0;
+        if !step {
+            (self.idle_firings, self.questions.idle_ms) = (0, 0);
+        }
         if replays {
-            self.agents += 1;
+            self.agents += u64::from(!step);
             self.offer(id);
+        } else if needs_person {
+            self.questions.open.insert(id);
         } else {
             self.enqueue(id);
         }
-        replays
+        (!replays).then_some(id)
     }
 
     fn note_retry(&mut self, by: CallId, call: &Call) -> Tries {
@@ -123,7 +144,9 @@ impl Engine {
         retried
     }
 
-    fn set_timers(&mut self, timers: Vec<(Handle, u64)>, beside_live_call: bool, origin: Origin) {
+    fn set_timers(&mut self, timers: Vec<(Handle, u64)>, mut live: Vec<CallId>, origin: Origin) {
+        let beside_live_call = !live.is_empty();
+        live.retain(|call| self.questions.open.contains(call));
         let mut equals = HashMap::new();
         for (handle, ms) in timers {
             let nth = *equals.entry(ms).and_modify(|nth| *nth += 1).or_insert(0);
@@ -132,6 +155,7 @@ impl Engine {
             // A timer set beside a live call may be its deadline, which must not have passed before the call starts.
             match self.past.history.fired.get(&key).filter(|_| !beside_live_call) {
                 Some(&seq) => drop(self.deliveries.insert((seq, handle), (Delivery::Timer, Origin { seq, ..origin }))),
+                None if !live.is_empty() => self.questions.hold(&live, ms, Alarm::Timer { handle, key, origin }),
                 None => *alarm = Some(self.alarms.set(ms, Alarm::Timer { handle, key, origin })),
             }
         }
@@ -180,9 +204,9 @@ impl Engine {
 
     fn settle(&mut self, id: CallId) -> Input {
         let awaited = self.calls.remove(&id).expect("an offered call is awaited");
+        *self.taken(&awaited.call) -= usize::from(awaited.holds_slot);
         let record = self.past.history.record(id);
         let (_, outcome) = record.outcome.clone().expect("only ended calls are offered");
-        self.slots_taken -= usize::from(awaited.holds_slot);
         self.delivered_tokens += record.output_tokens;
         self.writes.deliver(id, record);
         self.retries.delivered(id, awaited.call, &outcome, awaited.retried);

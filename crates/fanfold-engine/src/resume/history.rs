@@ -23,13 +23,27 @@ pub struct History {
     pub(crate) workspace_changed: Seq,
     pub(crate) policy: Policy,
     pub(crate) keep_stale: bool,
-    launched: Seq,
+    pub(crate) launched: Seq,
+}
+
+/// The turns of one call that lie between two points of the journal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub call: CallId,
+    pub after: Seq,
+    pub before: Seq,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Record {
     pub key: Digest,
     pub label: Option<String>,
+    pub step: bool,
+    /// The send whose conversation it continues, and the turns that it took over from there.
+    pub follows: Option<CallId>,
+    pub earlier: Vec<Span>,
+    /// It knows of nothing that was recorded after this point.
+    pub informed: Seq,
     pub first_asked: Seq,
     /// The launch of the latest leg that asked for it, and the asking itself.
     pub leg: Seq,
@@ -60,6 +74,8 @@ pub(crate) struct Record {
     pub replaces: Option<CallId>,
     pub superseded: bool,
     pub redo: bool,
+    /// The leg in which its failure replays as it was.
+    pub kept_in: Option<Seq>,
 }
 
 impl Record {
@@ -76,6 +92,7 @@ impl Record {
 
     fn bring_up_to_date(&mut self, seq: Seq, policy: &Policy) {
         self.touched.values_mut().chain(&mut self.command_failed).for_each(|seen| *seen = seq);
+        self.informed = seq;
         self.superseded = false;
         self.denied.retain(|permission| !policy.allows(permission));
     }
@@ -106,12 +123,14 @@ impl Record {
         self.wrote.extend(footprint.wrote.iter().map(|path| (path.clone(), UNANNOUNCED)));
         self.command_failed = self.command_failed.or(footprint.command_failed.then_some(self.started));
         // A denial of something that the policy already allows would make the call stale on every resume.
-        let needs = footprint.denials.iter().filter_map(|denial| denial.needs.clone());
+        let needs = footprint.denials.iter().filter_map(|denial| denial.needs.clone()).chain(footprint.wanted.clone());
         self.denied.extend(needs.filter(|permission| !policy.allows(permission)));
     }
 
     fn end(&mut self, seq: Seq, outcome: &Outcome) {
         self.outcome = Some((seq, outcome.clone()));
+        // A question has no attempts, so its answer is the first sign that it was done again.
+        self.redo &= !self.step;
         self.wrote.values_mut().for_each(|announced| *announced = seq.min(*announced));
         self.dead_ends = if self.failure().is_some_and(|failure| failure.dead_end) { self.dead_ends + 1 } else { 0 };
         self.failures += u32::from(self.failure().is_some());
@@ -143,11 +162,15 @@ impl History {
             Event::Started { call, attempt, continues, note, .. } => {
                 // An agent that merely goes on still believes what it read before.
                 let looks_again = !continues || note.is_some() || self.keep_stale;
+                let earlier = (!continues).then(|| self.turns_before(*call));
                 self.update(*call, |record, policy| {
+                    if let Some(earlier) = earlier {
+                        record.earlier = earlier;
+                    }
                     record.attempts = *attempt;
                     record.unsent_note.clone_from(note);
                     record.start(seq, *continues);
-                    if looks_again {
+                    if looks_again || record.step {
                         record.bring_up_to_date(seq, policy);
                     }
                 });
@@ -170,6 +193,15 @@ impl History {
         }
     }
 
+    /// The conversation of a session, as the send before `call` left it.
+    fn turns_before(&self, call: CallId) -> Vec<Span> {
+        let Some(call) = self.records.get(&call).and_then(|record| record.follows) else { return Vec::new() };
+        let send = self.record(call);
+        let own =
+            send.conversation.zip(send.outcome.as_ref()).map(|(after, &(before, _))| Span { call, after, before });
+        send.earlier.iter().copied().chain(own).collect()
+    }
+
     fn update(&mut self, call: CallId, change: impl FnOnce(&mut Record, &Policy)) {
         if let Some(record) = self.records.get_mut(&call) {
             change(record, &self.policy);
@@ -184,11 +216,18 @@ impl History {
         if launch.changes.contains(&Change::Files) {
             self.workspace_changed = seq;
         }
+        launch.keep_failed.iter().for_each(|call| self.update(*call, |record, _| record.kept_in = Some(seq)));
         launch.redo.iter().for_each(|call| self.update(*call, |record, _| record.redo = true));
     }
 
     fn ask(&mut self, seq: Seq, asked: &Asked) {
-        let new = || Record { key: asked.key, first_asked: seq, ..Record::default() };
+        let new = || Record {
+            key: asked.key,
+            step: asked.step,
+            follows: asked.follows,
+            first_asked: seq,
+            ..Record::default()
+        };
         let record = self.records.entry(asked.call).or_insert_with(new);
         record.label.clone_from(&asked.label);
         (record.leg, record.asked) = (self.launched, seq);

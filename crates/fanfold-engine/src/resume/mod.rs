@@ -9,8 +9,8 @@ mod writes;
 
 pub(crate) use claims::Claims;
 use fanfold_core::{RunState, Seq, Stamped};
-pub use history::History;
 pub(crate) use history::Record;
+pub use history::{History, Span};
 pub use retries::Retry;
 pub(crate) use retries::{Retries, Tries};
 pub(crate) use verdict::{Opening, Verdict, judge, judge_new};

@@ -52,6 +52,9 @@ impl Retries {
 
 /// Whether `later` asks for the same thing as `failed`, with perhaps a note before or after the prompt.
 fn resembles(failed: &Call, later: &Call) -> bool {
+    if failed.step != later.step || failed.session != later.session {
+        return false;
+    }
     let prompt = failed.prompt.as_str();
     // "Task 40" is not "Task 4" with a note.
     let apart =

@@ -49,7 +49,7 @@ pub(crate) fn judge(record: &Record, history: &History, writes: &Writes) -> Verd
         retry.key != record.key && retry.failure().is_none()
     });
     let reason = match (staleness(record, history, writes), record.failure()) {
-        (_, Some(_)) if retried => Reason::Reused,
+        (_, Some(_)) if retried || record.kept_in == Some(history.launched) => Reason::Reused,
         (Some(staleness), _) if !history.keep_stale => Reason::Stale { staleness },
         (Some(staleness), None) if record.succeeded() => Reason::Kept { staleness },
         (None, None) if record.succeeded() => Reason::Reused,
@@ -57,6 +57,9 @@ pub(crate) fn judge(record: &Record, history: &History, writes: &Writes) -> Verd
         (_, None) => Reason::Unfinished,
     };
     let opening = match &reason {
+        // A step just runs again. One that did not succeed gets its turns, which say whether that is safe.
+        _ if record.step => Opening { continues: !record.succeeded() && record.conversation.is_some(), note: None },
+        Reason::Stale { staleness: Staleness::Diverged { .. } } => Opening::after(record),
         _ if record.dead_ends >= DEAD_ENDS_BEFORE_RESTART => Opening::after(record),
         Reason::Stale { .. } if record.wrote.is_empty() || record.conversation.is_none() => Opening::after(record),
         Reason::Stale { staleness } => {
@@ -69,7 +72,10 @@ pub(crate) fn judge(record: &Record, history: &History, writes: &Writes) -> Verd
 }
 
 fn staleness(record: &Record, history: &History, writes: &Writes) -> Option<Staleness> {
-    if let Some((path, by)) = writes.unseen_by(record).next() {
+    let ran_since = |send: &CallId| history.record(*send).outcome.as_ref().is_some_and(|(at, _)| *at > record.informed);
+    if let Some(after) = record.follows.filter(|send| record.attempts > 0 && ran_since(send)) {
+        Some(Staleness::Diverged { after })
+    } else if let Some((path, by)) = writes.unseen_by(record).next() {
         Some(Staleness::Overwritten { by, path: path.to_owned() })
     } else if record.denied.iter().any(|permission| history.policy.allows(permission)) {
         Some(Staleness::NowAllowed)

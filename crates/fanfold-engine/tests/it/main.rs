@@ -4,4 +4,5 @@ mod agent;
 mod properties;
 mod rules;
 mod scripts;
+mod steps;
 mod world;

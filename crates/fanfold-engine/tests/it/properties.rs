@@ -157,7 +157,7 @@ fn a_ceiling_holds_and_raising_it_repeats_nothing() {
 fn steering_at_any_moment_loses_nothing() {
     for_each_workflow(150, false, |workflow, rng| {
         let (script, call) = (workflow.script(), rng.bool().then(|| CallId(rng.u32(1..6))));
-        let command = [Command::Pause(call), Command::Stop(None), Command::Retry(call)][rng.usize(..3)];
+        let command = [Command::Pause(call), Command::Stop(None), Command::Retry(call)][rng.usize(..3)].clone();
         let steered =
             run(&script, &[], &Conditions { command: Some((rng.usize(..80), command)), ..Conditions::calm() }, rng);
         let rest = run(&script, &steered.journal, &Conditions::calm(), rng);

@@ -9,11 +9,11 @@ use crate::{
     world::{Conditions, Leg, run},
 };
 
-fn in_many_orders(case: impl Fn(&mut Rng)) {
+pub fn in_many_orders(case: impl Fn(&mut Rng)) {
     (0..12).for_each(|seed| case(&mut Rng::with_seed(seed)));
 }
 
-fn started(leg: &Leg) -> Vec<&str> {
+pub fn started(leg: &Leg) -> Vec<&str> {
     leg.started.iter().map(|start| start.call.prompt.as_str()).collect()
 }
 

@@ -23,6 +23,7 @@ const SHAPES: &[&str] = &[
     "out.push(await parallel([1, 2].map(n => () => retry(tries => agent(`$ ${n} noted.` + (tries ? ` Try ${tries}.` : ''))))))",
     "out.push(await workflow('child', ['$', last]))",
     "await agent('$ costs tokens'); out.push(await agent(`$ has spent ${budget.spent()}`))",
+    "{ const chat = fanfold.session(); out.push(await Promise.all([chat.send('$ @ opens'), chat.send('$ goes on @')])) }",
     "await sleep(30); out.push(await agent('$ @ after a nap'))",
 ];
 

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use fanfold_core::{
-    Asked, CallId, Cost, Ending, Event, Launch, Outcome, Plan, Seq, Settings, Stamped, Turn, WorkspaceState,
+    Action, Asked, Call, CallId, Cost, Ending, Event, Launch, Outcome, Plan, Seq, Settings, Stamped, Turn,
+    WorkspaceState,
 };
-use fanfold_engine::{Command, Conclusion, Effect, Engine, Input, Now, Past, Report, Setup, Signal, Start};
+use fanfold_engine::{
+    Command, Conclusion, Effect, Engine, Input, Now, Past, Report, STEPS_AT_ONCE, Setup, Signal, Start,
+};
 use fanfold_script::{Handle, Request, Script, Step, Vm};
 use fastrand::Rng;
 
@@ -53,8 +56,8 @@ struct World<'a> {
     durable: usize,
     agents: BTreeMap<CallId, Agent>,
     for_script: Option<fanfold_script::Input>,
-    /// Each call's prompt, and the latest write of its file that the script had heard of when it asked.
-    prompts: HashMap<Handle, (String, u64)>,
+    /// Each call, and the latest write of its file that the script had heard of when it asked.
+    prompts: HashMap<Handle, (Call, u64)>,
     heard_writes: HashMap<String, u64>,
     delivered: Vec<u64>,
     started: Vec<Start>,
@@ -103,7 +106,7 @@ enum Move {
 impl World<'_> {
     fn run(&mut self) -> Ending {
         for moves in 0..100_000 {
-            if let Some((_, command)) = self.conditions.command.filter(|(after, _)| *after == moves) {
+            if let Some((_, command)) = self.conditions.command.clone().filter(|(after, _)| *after == moves) {
                 self.all_paused = command == Command::Pause(None);
                 drop(self.engine.command(command, self.now));
             }
@@ -116,7 +119,8 @@ impl World<'_> {
             let settings = &self.conditions.launch.settings;
             let ledger = &self.engine.past().state.ledger;
             assert!(ledger.reserved == Cost::ZERO || ledger.spent() + ledger.reserved <= settings.max_cost);
-            assert!(self.agents.len() <= settings.slots() || settings.dry_run);
+            let steps = self.agents.keys().filter(|id| self.engine.past().state.call(**id).unwrap().asked.step).count();
+            assert!(self.agents.len() - steps <= settings.slots() && steps <= STEPS_AT_ONCE || settings.dry_run);
             self.make_move();
         }
         panic!("the run does not end");
@@ -169,7 +173,7 @@ impl World<'_> {
                 if let Request::Agent { handle, call } = &request {
                     let touched = file(&call.prompt, "reads").or(file(&call.prompt, "writes"));
                     let must_see = touched.and_then(|file| self.heard_writes.get(file)).copied().unwrap_or(0);
-                    self.prompts.insert(*handle, (call.prompt.clone(), must_see));
+                    self.prompts.insert(*handle, (Call::clone(call), must_see));
                 }
                 whole.requests.push(request);
             }
@@ -188,7 +192,8 @@ impl World<'_> {
                     assert!(self.for_script.replace(input).is_none(), "the script was given two things at once");
                 }
                 Effect::Start(start) => {
-                    let agent = Agent::new(&start.call.prompt, self.transcript(&start), start.note.is_some());
+                    let looks = start.note.is_some() || start.call.step.is_some();
+                    let agent = Agent::new(&start.call.prompt, self.transcript(&start), looks);
                     assert!(self.agents.insert(start.id, agent).is_none(), "a call runs twice at once");
                     self.started.push(start);
                 }
@@ -215,17 +220,28 @@ impl World<'_> {
     /// An uninterrupted run gives a call an answer to its own prompt, from an agent that saw every write that the
     /// script had heard of. Any order of such answers is one that it could give.
     fn check_delivery(&mut self, handle: Handle, value: &serde_json::Value) {
-        let (answer, (prompt, must_see)) = (Answer::parse(value), &self.prompts[&handle]);
+        let (call @ Call { prompt, .. }, must_see) = &self.prompts[&handle];
         let durable = || self.journal[..self.durable].iter().map(|(stamped, _)| &stamped.event);
         let answered = durable().find_map(|event| match event {
             Event::Ended { call, outcome: Outcome::Value(recorded) } if recorded == value => Some(*call),
             _ => None,
         });
         let answered = answered.expect("the script saw an outcome before it was durable");
-        let key = fanfold_core::Call { prompt: prompt.clone(), ..Default::default() }.key();
-        assert!(
-            durable().any(|event| matches!(event, Event::Asked(asked) if asked.call == answered && asked.key == key))
-        );
+        let is_its_own = |asked: &Asked| asked.call == answered && asked.key == call.key_after(asked.follows);
+        assert!(durable().any(|event| matches!(event, Event::Asked(asked) if is_its_own(asked))));
+        if matches!(call.step.as_deref(), Some(Action::Ask(_))) {
+            return;
+        }
+        let answer = Answer::parse(value);
+        let follows = self.engine.past().state.call(answered).unwrap().asked.follows;
+        let continued = durable().rev().find_map(|event| match event {
+            Event::Ended { call, outcome: Outcome::Value(value) } if Some(*call) == follows => {
+                Some(Answer::parse(value))
+            }
+            _ => None,
+        });
+        let is_current = continued.is_none_or(|earlier| earlier.bought_at < answer.looked_at);
+        assert!(is_current || self.conditions.launch.keep_stale, "`{prompt}` continued a send that has run again");
         assert!(answer.looked_at > *must_see || self.conditions.launch.keep_stale, "`{prompt}` got a stale answer");
         if let Some(file) = file(prompt, "writes") {
             let heard = self.heard_writes.entry(file.into()).or_default();

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use fanfold_core::{Location, ScriptError, excerpt};
+use fanfold_core::{Location, ScriptError, Session, excerpt};
 use rquickjs::{Ctx, Exception, FromJs, Function, Object, Value, context::EvalOptions};
 
 use super::{
@@ -107,7 +107,17 @@ impl Host {
                 bindings.set($name, Function::new(ctx.clone(), $function)?)?;
             }};
         }
-        bind!("agent", host, move |ctx, prompt, options, phase| host.agent(&ctx, &prompt, &options, phase));
+        bind!("agent", host, move |ctx, prompt: Value<'js>, options, phase| {
+            host.call(&ctx, "agent", options::read(&prompt, &[options]), phase)
+        });
+        bind!("send", host, move |ctx, prompt: Value<'js>, options: Vec<_>, phase, after| {
+            let mut reading = options::read(&prompt, &options);
+            reading.iter_mut().for_each(|reading| reading.call.session = Some(Session { after }));
+            host.call(&ctx, "send", reading, phase)
+        });
+        bind!("step", host, move |ctx: Ctx<'js>, name: String, arguments: Vec<_>, phase| {
+            host.call(&ctx, &format!("fanfold.{name}"), options::read_step(&ctx, &name, &arguments), phase)
+        });
         bind!("timer", host, move |ctx, ms| host.ask(&ctx, 0, |handle| Request::Timer { handle, ms }));
         bind!("clearTimer", host, move |ctx, id| host.push(&ctx, 0, Request::ClearTimer { handle: Handle(id) }));
         bind!("workflow", host, move |ctx, Text(text), is_path: bool| {
@@ -199,14 +209,15 @@ impl Host {
         self.end(values::from_json(&json).map_err(|fault| ScriptError::new(format!("the script's result {fault}"))));
     }
 
-    fn agent<'js>(
+    /// Asks for the call that the arguments of `function` were read as.
+    fn call(
         &self,
-        ctx: &Ctx<'js>,
-        prompt: &Value<'js>,
-        options: &Value<'js>,
+        ctx: &Ctx,
+        function: &str,
+        reading: Result<options::Reading, Rejection>,
         phase: Option<Text>,
     ) -> Outcome<f64> {
-        let reading = options::read(prompt, options).and_then(|mut reading| {
+        let reading = reading.and_then(|mut reading| {
             if let Some(json) = reading.schema.take() {
                 let (schema, bytes) = self.schemas.borrow_mut().intern(json)?;
                 reading.call.schema = Some(schema);
@@ -223,7 +234,7 @@ impl Host {
                 self.ask(ctx, bytes, |handle| Request::Agent { handle, call: Box::new(call) })
             }
             Err(Rejection::Invalid(fault)) => {
-                let message = format!("agent(): {fault}");
+                let message = format!("{function}(): {fault}");
                 self.warn(ctx, &message, None)?;
                 // `Exception::throw_type` would cut the message at 256 bytes.
                 let type_error: Function = ctx.globals().get("TypeError")?;

@@ -1,10 +1,13 @@
 //! Turns the arguments of `agent()` into a [`Call`].
 
+mod steps;
+
 use std::{collections::HashMap, sync::Arc};
 
 use fanfold_core::{Call, Schema, excerpt};
 use rquickjs::{Array, Coerced, Object, Type, Value};
 
+pub use self::steps::read_step;
 use super::values::{self, Text};
 
 const OPTIONS: [&str; 11] = [
@@ -88,18 +91,25 @@ pub struct Reading {
     pub bytes: usize,
 }
 
-pub fn read<'js>(prompt: &Value<'js>, options: &Value<'js>) -> Result<Reading, Rejection> {
+/// Of several sets of options, as a session and its send have, the later holds.
+pub fn read<'js>(prompt: &Value<'js>, options: &[Value<'js>]) -> Result<Reading, Rejection> {
     let mut reading = Reading::default();
     reading.call.prompt = reading.text("the prompt", prompt)?;
     if reading.call.prompt.trim().is_empty() {
         return Err(Rejection::Invalid("the prompt is empty".into()));
     }
-    match options.type_of() {
-        Type::Undefined | Type::Null => {}
-        Type::Object | Type::Proxy => reading.options(&options.get()?)?,
-        _ => return Err(mistyped("the options", "an object", options)),
+    for options in options {
+        object(options)?.map(|options| reading.options(&options)).transpose()?;
     }
     Ok(reading)
+}
+
+fn object<'js>(options: &Value<'js>) -> Result<Option<Object<'js>>, Rejection> {
+    match options.type_of() {
+        Type::Undefined | Type::Null => Ok(None),
+        Type::Object | Type::Proxy => Ok(Some(options.get()?)),
+        _ => Err(mistyped("the options", "an object", options)),
+    }
 }
 
 impl Reading {

@@ -11,7 +11,7 @@ use std::{
 };
 
 pub(crate) use change::{edit, write};
-pub(crate) use read::read;
+pub(crate) use read::{read, whole};
 pub(crate) use store::{create_in, open_folder_creating};
 
 use crate::{bounds::Bounds, rejection::Rejection};

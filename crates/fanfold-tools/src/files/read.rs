@@ -24,6 +24,8 @@ const INLINE_BYTES: u64 = 128 << 10;
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// UTF-16 is decoded whole, in memory.
 const MAX_UTF16_BYTES: u64 = 32 << 20;
+/// What a script reads is held in memory, and in the journal.
+const MAX_WHOLE_BYTES: u64 = 32 << 20;
 /// Providers refuse the whole conversation over an image that is larger (5 MB, once encoded).
 const MAX_IMAGE_BYTES: u64 = 3_750_000;
 const MAX_IMAGE_SIDE: usize = 8_000;
@@ -43,6 +45,29 @@ pub(crate) async fn read(
     let (file, metadata) = regular(open_exact(&place.host), &shown)?;
     let request = Request { shown, size: metadata.len(), first, count };
     if request.size <= INLINE_BYTES { request.answer(file) } else { blocking(move || request.answer(file)).await }
+}
+
+/// All the text of a file, or `None` if there is no such file.
+pub(crate) async fn whole(bounds: &Bounds, path: &str, footprint: &mut Footprint) -> Result<Option<String>, Rejection> {
+    let place = bounds.for_reading(path)?;
+    bounds.note_read(&place, footprint);
+    let shown = bounds.show(&place.seen);
+    blocking(move || {
+        let (file, metadata) = match open_exact(&place.host) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => regular(opened, &shown)?,
+        };
+        let too_large = || Rejection::Failed(format!("{shown} is over {} MiB.", MAX_WHOLE_BYTES >> 20));
+        let mut bytes = Vec::new();
+        if metadata.len() <= MAX_WHOLE_BYTES {
+            file.take(MAX_WHOLE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error, &shown))?;
+        }
+        if metadata.len().max(bytes.len() as u64) > MAX_WHOLE_BYTES {
+            return Err(too_large());
+        }
+        decode_text(&bytes).map(Some).ok_or_else(|| Rejection::Failed(format!("{shown} is not UTF-8 or UTF-16 text.")))
+    })
+    .await
 }
 
 struct Request {

@@ -9,7 +9,7 @@ mod strays;
 
 use std::{
     ffi::OsString,
-    io::{self, BufRead},
+    io::{self, BufRead, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, ExitCode, Stdio},
@@ -38,6 +38,8 @@ pub(crate) struct Job {
     pub restriction: Restriction,
     /// Whether the rest of the helper's standard input is the program's.
     pub converses: bool,
+    /// All the input of a program that does not converse.
+    pub input: Option<String>,
 }
 
 /// What to run as the helper. Where it can, this names the running image and not a file that a build may replace.
@@ -72,7 +74,7 @@ fn supervise() -> io::Result<u8> {
 
     let mut command = Command::new(&job.program);
     command.args(job.arguments).env_clear().envs(job.environment).current_dir(job.folder);
-    command.stdin(if job.converses { Stdio::piped() } else { Stdio::null() });
+    command.stdin(if job.converses || job.input.is_some() { Stdio::piped() } else { Stdio::null() });
     strays::adopt(&mut command)?;
     let prepare = move || {
         // With no controlling terminal, a command can neither prompt the user nor type into their shell.
@@ -82,9 +84,11 @@ fn supervise() -> io::Result<u8> {
     // SAFETY: this process has one thread until the child has started, so the closure may allocate and take locks.
     let child = unsafe { command.pre_exec(prepare) }.spawn();
     let mut child = child.map_err(|error| io::Error::other(format!("{}: {error}", job.program.display())))?;
-    let (input, child) = (child.stdin.take(), Pid::from_child(&child));
+    let (mut input, child) = (child.stdin.take(), Pid::from_child(&child));
 
-    let watcher = thread::Builder::new().spawn(move || relay::watch(child, input));
+    let feeder = job.input.and_then(|text| Some((text, input.take()?)));
+    let feeder = feeder.map(|(text, mut pipe)| thread::Builder::new().spawn(move || pipe.write_all(text.as_bytes())));
+    let watcher = feeder.transpose().and_then(|_| thread::Builder::new().spawn(move || relay::watch(child, input)));
     let code = watcher.and_then(|_| wait_for(child));
     let _ = kill_process_group(child, Signal::KILL);
     strays::end_all();

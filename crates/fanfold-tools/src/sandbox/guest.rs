@@ -67,6 +67,7 @@ impl Guest {
             folder: bounds.workspace.clone().into(),
             restriction,
             converses: true,
+            input: None,
         })
     }
 }

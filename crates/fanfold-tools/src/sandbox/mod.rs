@@ -90,7 +90,7 @@ fn programs(name: &str, path: Option<&OsStr>) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Passes over folders such as `node_modules/.bin`, where an agent could have put a program of that name.
-fn trusted_program(name: &str, bounds: &Bounds) -> Option<PathBuf> {
+pub(crate) fn trusted_program(name: &str, bounds: &Bounds) -> Option<PathBuf> {
     let is_trusted = |file: &Path| !bounds.is_writable(file) || file.starts_with("/usr/bin");
     let found = programs(name, bounds.setup.variable("PATH"));
     found
@@ -155,6 +155,19 @@ impl Confinement<'_> {
     }
 
     pub fn job(&self, command: &str) -> Result<Job, Rejection> {
+        // Standard error joins the output only inside the sandbox, so that the sandbox's own complaints stay apart.
+        let joining = ["/bin/sh", "-c", r#"exec "$@" 2>&1"#, "sh"].map(OsString::from);
+        self.job_of(joining.into_iter().chain(self.in_bash(command)).collect())
+    }
+
+    /// The words that have a shell interpret `command`.
+    pub fn in_bash(&self, command: &str) -> [OsString; 4] {
+        let shell = trusted_program("bash", self.bounds).or_else(|| programs("bash", None).next());
+        [shell.map_or("/bin/sh".into(), OsString::from), "-c".into(), command.into(), "bash".into()]
+    }
+
+    /// For a program and its arguments.
+    pub fn job_of(&self, confined: Vec<OsString>) -> Result<Job, Rejection> {
         let bounds = self.bounds;
         let mut environment = environment::for_commands(&bounds.setup, bounds.temporary_folder());
         let mechanism = mechanism_for(bounds, self.access);
@@ -178,10 +191,7 @@ impl Confinement<'_> {
                 return Err(Rejection::Denied { reason, needs: lacking(bounds, Permission::WritingShell) });
             }
         };
-        // Standard error joins the output only inside the sandbox, so that the sandbox's own complaints stay apart.
-        let shell = trusted_program("bash", bounds).or_else(|| programs("bash", None).next());
-        words.extend(["/bin/sh", "-c", r#"exec "$@" 2>&1"#, "sh"].map(OsString::from));
-        words.extend([shell.map_or("/bin/sh".into(), OsString::from), "-c".into(), command.into(), "bash".into()]);
+        words.extend(confined);
         Ok(Job {
             program: words.remove(0),
             arguments: words,
@@ -189,6 +199,7 @@ impl Confinement<'_> {
             folder: bounds.workspace.clone().into(),
             restriction,
             converses: false,
+            input: None,
         })
     }
 }

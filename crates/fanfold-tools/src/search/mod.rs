@@ -12,7 +12,7 @@ use std::{
 };
 
 use fanfold_workspace::{Found, Walk};
-pub(crate) use glob::glob;
+pub(crate) use glob::{all_matches, glob};
 use globset::{Glob, GlobBuilder};
 pub(crate) use grep::grep;
 
@@ -34,12 +34,12 @@ struct Scope {
 }
 
 impl Scope {
-    async fn search(
+    async fn search<T: Send + 'static>(
         bounds: &Arc<Bounds>,
         root: Place,
         cancelled: impl Future<Output = ()>,
-        work: impl FnOnce(&Self) -> Result<String, Rejection> + Send + 'static,
-    ) -> Result<String, Rejection> {
+        work: impl FnOnce(&Self) -> Result<T, Rejection> + Send + 'static,
+    ) -> Result<T, Rejection> {
         let scope = Arc::new(Self { bounds: bounds.clone(), root, stopped: AtomicBool::new(false) });
         let shared = scope.clone();
         tokio::select! {

@@ -6,6 +6,7 @@ use std::{
     path::PathBuf,
 };
 
+use super::process::Sink;
 use crate::{
     bounds::Bounds,
     files::{create_in, open_folder_creating},
@@ -30,12 +31,14 @@ impl<'a> Capture<'a> {
     pub fn new(bounds: &'a Bounds) -> Self {
         Self { bounds, kept: Vec::new(), total: 0, saved: None }
     }
+}
 
-    pub fn is_empty(&self) -> bool {
+impl Sink for Capture<'_> {
+    fn is_empty(&self) -> bool {
         self.total == 0
     }
 
-    pub fn push(&mut self, bytes: &[u8]) {
+    fn push(&mut self, bytes: &[u8]) {
         let room = MAX_SAVED_BYTES.saturating_sub(self.total).min(bytes.len() as u64) as usize;
         self.total += bytes.len() as u64;
         self.kept.extend_from_slice(bytes);
@@ -52,7 +55,9 @@ impl<'a> Capture<'a> {
             self.kept.drain(HEAD_BYTES..self.kept.len() - TAIL_BYTES);
         }
     }
+}
 
+impl Capture<'_> {
     fn start_saving(&self) -> io::Result<(File, PathBuf)> {
         let name = format!("output-{:012x}.txt", fastrand::u64(..1 << 48));
         let mut file = create_in(&open_folder_creating(&self.bounds.scratch)?, name.as_ref())?;

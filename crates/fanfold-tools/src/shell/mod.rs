@@ -2,6 +2,8 @@
 
 mod audit;
 mod capture;
+mod exact;
+mod handover;
 mod hints;
 mod process;
 mod weight;
@@ -20,11 +22,19 @@ use fanfold_core::{Denial, Footprint};
 use fanfold_workspace::{Snapshot, Tracker};
 pub(crate) use weight::cores;
 
-use self::{audit::Audit, capture::Capture, hints::Hint, process::Ending};
+use self::{
+    audit::Audit,
+    capture::Capture,
+    handover::Handover,
+    hints::Hint,
+    process::{Ending, Sink},
+};
 use crate::{
     Access, Tool,
     arguments::Arguments,
     bounds::{Bounds, LANDMARKS},
+    helper::Job,
+    permissions::lift::{self, Lift},
     rejection::Rejection,
     sandbox::{Confinement, Frame, Mechanism, is_degraded, mechanism_for},
     toolbox::blocking,
@@ -81,8 +91,18 @@ impl Shell {
         };
         let shell = self.clone();
         let start = blocking(move || shell.start(access)).await?;
+        let handover = Handover::before(&self.bounds, command);
         let mut capture = Capture::new(&self.bounds);
-        let ending = self.execute(command, access, &start.frame, limit, &mut capture, cancelled).await?;
+        let lift = lift::decide(&self.bounds, command, access);
+        let ending = if let Lift::Out(script) = &lift {
+            let job = lift::job(&self.bounds, &format!("exec 2>&1; {script}"));
+            let ending = process::run(&self.bounds.helper, &job, limit, &mut capture, cancelled).await;
+            ending.unwrap_or_else(|error| Ending::NotStarted(error.to_string()))
+        } else {
+            let text = command.to_owned();
+            let job = move |confinement: Confinement| confinement.job(&text);
+            self.execute(job, access, &start.frame, limit, &mut capture, cancelled).await?
+        };
         drop(slot);
 
         let mut text = capture.finish();
@@ -95,9 +115,13 @@ impl Shell {
         };
         footprint.read.insert(Footprint::ANYWHERE.into());
         let may_have_failed = footprint.command_failed || (hides_status && command.contains("2>&1"));
-        let (shell, failure) = (self.clone(), may_have_failed.then(|| text.clone()));
-        let (wrote, hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
+        let (shell, failure) = (self.clone(), (may_have_failed && !matches!(lift, Lift::Out(_))).then(|| text.clone()));
+        let (wrote, mut hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
         footprint.wrote = wrote;
+        if may_have_failed {
+            hints.extend(lift.explain(&self.bounds.setup.policy, command, access, footprint));
+        }
+        handover.after(footprint);
 
         let mut note = |note: &str| {
             let _ = write!(text, "{}[{note}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
@@ -141,20 +165,19 @@ impl Shell {
     /// Only trying tells whether overlays work. If the sandbox does not start with them, it is tried without.
     async fn execute(
         &self,
-        command: &str,
+        job: impl Fn(Confinement) -> Result<Job, Rejection> + Clone + Send + 'static,
         access: Access,
         frame: &Arc<Frame>,
         limit: Duration,
-        capture: &mut Capture<'_>,
+        capture: &mut impl Sink,
         mut cancelled: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<Ending, Rejection> {
         let overlays_fail = &self.overlays_fail[usize::from(access.read_only)];
         let has_mounts = matches!(mechanism_for(&self.bounds, access), Some(Mechanism::Bubblewrap(_)));
         let mut overlays = has_mounts && !overlays_fail.load(Ordering::Relaxed);
         loop {
-            let (bounds, frame, command) = (self.bounds.clone(), frame.clone(), command.to_owned());
-            let job = blocking(move || Confinement { bounds: &bounds, frame: &frame, access, overlays }.job(&command))
-                .await?;
+            let (bounds, frame, job) = (self.bounds.clone(), frame.clone(), job.clone());
+            let job = blocking(move || job(Confinement { bounds: &bounds, frame: &frame, access, overlays })).await?;
             let helper = &self.bounds.helper;
             let ending = process::run(helper, &job, limit, capture, cancelled.as_mut()).await;
             match ending.unwrap_or_else(|error| Ending::NotStarted(format!("{}: {error}", helper.display()))) {

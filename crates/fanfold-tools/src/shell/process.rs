@@ -7,12 +7,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::capture::Capture;
 use crate::helper::{self, Job};
 
 /// A process that cannot be killed, as on a dead network mount, must not hang the agent by holding the pipe open.
 const LAST_DRAIN: Duration = Duration::from_secs(5);
-const MAX_COMPLAINT_BYTES: u64 = 2_000;
+const MAX_COMPLAINT_BYTES: usize = 2_000;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Ending {
@@ -23,16 +22,31 @@ pub(super) enum Ending {
     NotStarted(String),
 }
 
+/// Where a command's output goes.
+pub(super) trait Sink {
+    /// A command is about to be tried, perhaps after its sandbox failed to start.
+    fn begin(&mut self) {}
+    fn push(&mut self, bytes: &[u8]);
+    /// Standard error, which holds only the sandbox's complaints if the command joins its own to its output.
+    fn push_error(&mut self, _bytes: &[u8]) {}
+    fn is_empty(&self) -> bool;
+    /// A command whose sink is full is cancelled.
+    fn is_full(&self) -> bool {
+        false
+    }
+}
+
 /// Returns once the command and all that it started have ended. Dropping the future ends them too.
 pub(super) async fn run(
     helper: &Path,
     job: &Job,
     limit: Duration,
-    capture: &mut Capture<'_>,
+    capture: &mut impl Sink,
     cancelled: impl Future<Output = ()>,
 ) -> io::Result<Ending> {
+    capture.begin();
     let mut child = helper::command(helper).spawn()?;
-    let (Some(mut lifeline), Some(mut output), Some(complaints)) =
+    let (Some(mut lifeline), Some(mut output), Some(mut complaints)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         return Err(io::ErrorKind::BrokenPipe.into());
@@ -42,14 +56,28 @@ pub(super) async fn run(
     lifeline.write_all(&line).await?;
 
     let mut buffer = line;
-    buffer.resize(16 << 10, 0);
+    buffer.resize(32 << 10, 0);
     let mut complaint = Vec::new();
     let ending = {
         let mut drain = std::pin::pin!(async {
-            while let Ok(count @ 1..) = output.read(&mut buffer).await {
-                capture.push(&buffer[..count]);
+            let (said, complained) = buffer.split_at_mut(16 << 10);
+            let (mut speaks, mut complains) = (true, true);
+            while (speaks || complains) && !capture.is_full() {
+                tokio::select! {
+                    count = output.read(said), if speaks => match count {
+                        Ok(count @ 1..) => capture.push(&said[..count]),
+                        _ => speaks = false,
+                    },
+                    count = complaints.read(complained), if complains => match count {
+                        Ok(count @ 1..) => {
+                            complaint.extend(&complained[..count.min(MAX_COMPLAINT_BYTES - complaint.len())]);
+                            capture.push_error(&complained[..count]);
+                        }
+                        _ => complains = false,
+                    },
+                }
             }
-            let _ = complaints.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint).await;
+            capture.is_full()
         });
         let (mut deadline, mut cancelled, mut drained) =
             (std::pin::pin!(sleep(limit)), std::pin::pin!(cancelled), false);
@@ -62,7 +90,12 @@ pub(super) async fn run(
                 }
                 () = &mut cancelled => break Ending::Cancelled,
                 () = &mut deadline => break Ending::TimedOut,
-                () = &mut drain, if !drained => drained = true,
+                is_full = &mut drain, if !drained => {
+                    drained = true;
+                    if is_full {
+                        break Ending::Cancelled;
+                    }
+                }
             }
         };
         drop(lifeline);

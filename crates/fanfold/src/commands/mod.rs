@@ -1,5 +1,6 @@
 //! One module a command.
 
+mod answer;
 mod completions;
 mod detach;
 mod doctor;
@@ -44,11 +45,13 @@ enum Command {
     Stop(steer::Target),
     /// Run a run's failed calls again, or one call
     Retry(steer::Target),
+    /// Answer a question that a run's script has asked
+    Answer(answer::Args),
     /// Delete old runs
     Gc(gc::Args),
     /// Check the providers, config and sandbox, and say how to mend what is missing
     Doctor(doctor::Args),
-    /// Let this project's fanfold.toml set up providers
+    /// Let this project set up providers and run hooks
     Trust(trust::Args),
     /// Print a script that completes fanfold's commands in a shell
     Completions(completions::Args),
@@ -70,6 +73,7 @@ impl Cli {
             Command::Pause(target) => steer::pause(target, machine, ui).await,
             Command::Stop(target) => steer::stop(target, machine, ui).await,
             Command::Retry(target) => steer::retry(target, machine, ui).await,
+            Command::Answer(args) => answer::answer(&args, machine, ui).await,
             Command::Gc(args) => gc::gc(&args, machine, ui),
             Command::Doctor(args) => doctor::doctor(&args, machine, ui).await,
             Command::Trust(args) => trust::trust(&args, machine, ui),

@@ -47,7 +47,7 @@ pub fn board(paint: Paint, state: &RunState, now: u64) -> Vec<String> {
 
 pub fn phases(paint: Paint, state: &RunState) -> Vec<String> {
     let mut tallies = HashMap::<_, Tally>::new();
-    for call in state.calls() {
+    for call in state.agents() {
         let tally = tallies.entry(call.asked.phase.as_deref()).or_default();
         tally.agents.add(call);
         tally.running += usize::from(matches!(call.status, CallStatus::Running(_)));

@@ -80,6 +80,7 @@ pub fn title(call: &CallState) -> String {
 pub fn activity(activity: &Activity) -> String {
     let text = match activity {
         Activity::Thinking => "thinking".into(),
+        Activity::Queued => "waiting for room".into(),
         Activity::Tool { headline } => headline.clone(),
         Activity::Compacting => "compacting its context".into(),
         Activity::Retrying { reason, wait_ms } => format!("retrying in {}: {reason}", duration(*wait_ms)),
@@ -94,6 +95,7 @@ pub fn activity(activity: &Activity) -> String {
 
 pub fn call_status(paint: Paint, call: &CallState) -> String {
     match &call.status {
+        _ if call.open_question().is_some() => paint.warn("not answered"),
         CallStatus::Queued => paint.dim("not started"),
         CallStatus::Running(doing) => paint.active(&clean_line(&activity(doing), 40)),
         CallStatus::Suspended => paint.warn("unfinished"),

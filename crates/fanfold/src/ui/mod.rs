@@ -5,6 +5,7 @@ mod diagnostic;
 pub mod format;
 mod plan;
 mod progress;
+mod questions;
 mod run;
 mod summary;
 mod table;

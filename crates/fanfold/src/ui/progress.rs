@@ -11,7 +11,11 @@ use fanfold_core::{Activity, CallState, Event, Outcome, RunState, Stamped};
 use fanfold_engine::{Command, Control, Observer, wall_clock};
 use tokio::sync::mpsc;
 
-use super::{Ui, board, clean_line, diagnostic, format, text::hanging};
+use super::{
+    Ui, board, clean_line, diagnostic, format,
+    questions::{self, Interview},
+    text::hanging,
+};
 
 const FRAME: Duration = Duration::from_millis(100);
 
@@ -28,6 +32,7 @@ pub struct Progress<'a> {
     /// What has been said about waits and downloads, which hundreds of agents would otherwise repeat.
     said: HashSet<String>,
     board: Option<Board>,
+    interview: Option<Interview<'a>>,
 }
 
 struct Board {
@@ -40,11 +45,21 @@ impl<'a> Progress<'a> {
         // Events that scroll on the same terminal would tear the board.
         let drawn = ui.err.interactive && !(events && ui.out.interactive);
         let board = drawn.then(|| Board { height: 0, next_frame: Instant::now() });
-        Self { ui, lines: String::new(), events: events.then(Vec::new), controls, said: HashSet::new(), board }
+        let interview = Interview::begin(ui, controls.clone());
+        Self {
+            ui,
+            interview,
+            lines: String::new(),
+            events: events.then(Vec::new),
+            controls,
+            said: HashSet::new(),
+            board,
+        }
     }
 
     /// Leaves the phases on a terminal as they ended.
     pub fn finish(mut self, state: &RunState) {
+        self.interview.iter_mut().for_each(Interview::withdraw);
         let dry_run = state.launch.as_ref().is_some_and(|launch| launch.settings.dry_run);
         let phases = if self.board.is_some() && !dry_run { board::phases(self.ui.err, state) } else { Vec::new() };
         self.write(&phases);
@@ -62,6 +77,14 @@ impl<'a> Progress<'a> {
                     "this run has grown to {agents} agents, projected to cost {projected}; it pauses before {ceiling}"
                 );
                 Some(diagnostic::note(paint, &text))
+            }
+            Event::Asked(asked) if !state.launch.as_ref()?.settings.dry_run => {
+                let question = state.call(asked.call)?.open_question()?;
+                let Some(interview) = &mut self.interview else {
+                    return Some(questions::describe(paint, asked.call, question));
+                };
+                interview.queue(asked.call);
+                None
             }
             Event::Phase { title } if plain => Some(format!("{} {}", paint.bold("phase:"), clean_line(title, 200))),
             Event::Ended { call, outcome } if plain || matches!(outcome, Outcome::Failure(_)) => {
@@ -90,6 +113,17 @@ impl<'a> Progress<'a> {
             Outcome::Value(_) => format!("{} {id} {title} ({})", paint.good("ok:"), format::call_time(call)),
             Outcome::Failure(failure) => format!("{} {id} {title} ({})", paint.bad("failed:"), failure.cause),
         }
+    }
+
+    /// While a question has the terminal, the board is taken down and lines wait. The run itself goes on.
+    fn yields_to_question(&mut self, state: &RunState) -> bool {
+        let Some(mut interview) = self.interview.take() else { return false };
+        interview.listen(state);
+        if interview.wants_terminal() && !interview.has_terminal() {
+            self.write(&[]);
+            interview.ask_next(state);
+        }
+        self.interview.insert(interview).has_terminal()
     }
 
     /// Writes the waiting lines, with `footer` as the board beneath them.
@@ -127,6 +161,9 @@ impl Observer for Progress<'_> {
                 drop(self.controls.send(Control::unanswered(Command::Stop(None))));
             }
         }
+        if self.yields_to_question(state) {
+            return;
+        }
         let began = Instant::now();
         match &self.board {
             None => self.write(&[]),
@@ -140,6 +177,6 @@ impl Observer for Progress<'_> {
     }
 
     fn refresh(&self) -> Option<Duration> {
-        self.board.is_some().then_some(FRAME)
+        (self.board.is_some() || self.interview.is_some()).then_some(FRAME)
     }
 }

@@ -2,7 +2,7 @@
 
 use fanfold_core::{CallId, Cost, Ending, Pause, Permission, Report, RunState, Share, Status, grouped};
 
-use super::{Paint, Table, clean, clean_line, diagnostic, format, text::hanging};
+use super::{Paint, Table, clean, clean_line, diagnostic, format, questions, text::hanging};
 
 /// A rejected answer can be as long as a model can make it, and `show` has all of it.
 const MESSAGE_CHARACTERS: usize = 400;
@@ -24,6 +24,7 @@ pub fn summary(paint: Paint, id: &str, state: &RunState, beneath_board: bool) ->
     for (text, calls) in grouped(notices) {
         lines.push(entry(&paint.warn("note"), text, &named(state, &calls)));
     }
+    lines.extend(questions::unanswered(paint, id, state));
     match &state.ending {
         Some(Ending::Failed(error)) => lines.push(diagnostic::error(paint, error)),
         Some(Ending::Paused(pause)) => {
@@ -45,6 +46,7 @@ pub fn summary(paint: Paint, id: &str, state: &RunState, beneath_board: bool) ->
 
 fn totals(paint: Paint, state: &RunState, report: &Report) -> String {
     let mut parts = vec![paint.bold(&paint.status(report.status, report.dry_run)), format::agents(report.agents)];
+    parts.extend((report.steps.total > 0).then(|| format::count(report.steps.total, "step")));
     if !report.dry_run {
         parts.extend([format::usage(&state.ledger.usage), format::cost(&state.ledger)]);
     }
@@ -69,7 +71,7 @@ fn shares(paint: Paint, report: &Report) -> Option<String> {
 /// The agents per phase and model.
 fn shape(paint: Paint, state: &RunState) -> String {
     let mut table = Table::new(paint, &["phase", "model", "agents"]);
-    for ((phase, model), calls) in grouped(state.calls().map(|call| ((&call.asked.phase, &call.model), ()))) {
+    for ((phase, model), calls) in grouped(state.agents().map(|call| ((&call.asked.phase, &call.model), ()))) {
         let shown = |name: &Option<String>| clean_line(name.as_deref().unwrap_or("-"), 40);
         table.row(vec![shown(phase), shown(model), calls.len().to_string()]);
     }

@@ -4,14 +4,14 @@ use fanfold_testkit::{Response, Running, require, wait_until};
 
 use crate::rig::{BINARY, Rig, assert_contains, flat_rate, obey, rejection, title};
 
-struct Terminal<'a> {
+pub struct Terminal<'a> {
     rig: &'a Rig,
     _server: Running,
 }
 
 impl<'a> Terminal<'a> {
     /// Runs the workflow, and then prints `exit CODE`.
-    fn run(rig: &'a Rig, columns: &str, variables: &str) -> Self {
+    pub fn run(rig: &'a Rig, columns: &str, variables: &str) -> Self {
         let terminal = Self { rig, _server: rig.start(tmux(rig, &["-D"])) };
         wait_until(|| rig.start(tmux(rig, &["-N", "show-options", "-s"])).wait().code == 0);
         let line = format!("trap : INT; {variables} \"$0\" run flow.js; echo \"exit $?\"; read line");
@@ -19,13 +19,13 @@ impl<'a> Terminal<'a> {
         terminal
     }
 
-    fn tmux(&self, args: &[&str]) -> String {
+    pub fn tmux(&self, args: &[&str]) -> String {
         self.rig.start(tmux(self.rig, args)).wait().expect_code(0).stdout
     }
 
     /// The screen once it is `ready`. Durations are masked, and the spaces that line them up are dropped.
     #[track_caller]
-    fn screen(&self, ready: impl Fn(&str) -> bool) -> String {
+    pub fn screen(&self, ready: impl Fn(&str) -> bool) -> String {
         let mut screen = String::new();
         wait_until(|| {
             screen = self.tmux(&["capture-pane", "-p", "-J"]);
@@ -38,7 +38,7 @@ impl<'a> Terminal<'a> {
         screen.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
     }
 
-    fn ended(&self) -> String {
+    pub fn ended(&self) -> String {
         self.screen(|screen| screen.contains("\nexit "))
     }
 
