@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Denial, is_default};
+use crate::{Denial, Permission, is_default};
 
 /// Paths are relative to the workspace with `/` between names, or absolute when outside it. A folder stands for all
 /// that is under it.
@@ -20,16 +20,23 @@ pub struct Footprint {
     pub command_failed: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub denials: Vec<Denial>,
+    /// What might have let a failed command work. Unlike a denial, it is only a guess, and is not reported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wanted: Vec<Permission>,
 }
 
 impl Footprint {
     /// The path that overlaps every other: what a command reads, and what an interrupted one may have written.
     pub const ANYWHERE: &str = "";
 
+    /// The run's temporary folder. Reading [`Self::ANYWHERE`] does not take it in.
+    pub const TEMPORARY: &str = "$TMPDIR";
+
     pub fn absorb(&mut self, other: &Self) {
         self.read.extend(other.read.iter().cloned());
         self.wrote.extend(other.wrote.iter().cloned());
         self.command_failed |= other.command_failed;
         self.denials.extend(other.denials.iter().cloned());
+        self.wanted.extend(other.wanted.iter().cloned());
     }
 }

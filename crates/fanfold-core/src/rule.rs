@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::excerpt;
+use crate::{ToolRule, WEB_FETCH, excerpt};
 
 /// One narrow permission, written as in Claude Code's settings.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -12,6 +12,8 @@ use crate::excerpt;
 pub enum Rule {
     /// Fetching from this host, whatever its address. It is spelt as a parsed URL spells it.
     WebFetch { host: String },
+    /// Answers the `ask` rule that is written the same. With a pattern for Bash, it also lifts the sandbox.
+    Tool(ToolRule),
 }
 
 impl FromStr for Rule {
@@ -28,7 +30,10 @@ impl FromStr for Rule {
                     wrong("must name one host, with no scheme, port, path or wildcard, as in WebFetch(domain:docs.rs)")
                 })
             }
-            _ => Err(wrong("is not a rule that this version of fanfold supports; it takes only WebFetch(domain:HOST)")),
+            _ => match text.parse::<ToolRule>()? {
+                rule if rule.is_for_known_tool() && rule.tool != WEB_FETCH => Ok(Self::Tool(rule)),
+                _ => Err(wrong("is not a rule such as Bash(gh issue list *) or WebFetch(domain:docs.rs)")),
+            },
         }
     }
 }
@@ -37,6 +42,7 @@ impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::WebFetch { host } => write!(f, "WebFetch(domain:{host})"),
+            Self::Tool(rule) => rule.fmt(f),
         }
     }
 }
@@ -75,8 +81,8 @@ mod tests {
         for host in ["", "*.example", "https://a.example", "a.example:8080", "a.example/docs", "a b"] {
             assert!(format!("WebFetch(domain:{host})").parse::<Rule>().unwrap_err().contains("one host"), "{host}");
         }
-        for rule in ["Bash(gh issue list *)", "WebFetch", "WebSearch", ""] {
-            assert!(rule.parse::<Rule>().unwrap_err().contains("only WebFetch(domain:HOST)"), "{rule}");
+        for rule in ["Bassh(gh issue list *)", "WebFetch", "gh issue list", ""] {
+            assert!(rule.parse::<Rule>().unwrap_err().contains("is not a rule such as"), "{rule}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Call, Permission, Policy, Rule, ToolLimits};
+use crate::{Call, Permission, Policy, ToolLimits, ToolRule};
 
 pub const WEB_FETCH: &str = "WebFetch";
 pub const WEB_SEARCH: &str = "WebSearch";
@@ -57,7 +57,7 @@ impl Hit {
 impl Policy {
     /// Whether agents may have this tool, which only for the web's tools is up to the operator.
     pub fn offers(&self, tool: &str) -> bool {
-        let some_host = || self.rules.iter().any(|rule| matches!(rule, Rule::WebFetch { .. }));
+        let some_host = || self.hosts().next().is_some();
         !WEB_TOOLS.contains(&tool) || self.allows(&Permission::Web) || (tool == WEB_FETCH && some_host())
     }
 }
@@ -83,14 +83,17 @@ impl Call {
 impl ToolLimits {
     /// Whether the two lists of tools let this one through.
     pub fn admits(&self, tool: &str) -> bool {
-        let listed = |entries: &[String]| entries.iter().any(|entry| names_tool(entry, tool));
-        self.tools.as_deref().is_none_or(listed) && !listed(&self.disallowed_tools)
+        let is_whole = |rule: &&str| !rule.parse::<ToolRule>().is_ok_and(|rule| rule.pattern.is_some());
+        let mut withheld = self.disallowed_tools.iter().flat_map(|entry| ToolRule::split(entry)).filter(is_whole);
+        self.tools.as_ref().is_none_or(|entries| entries.iter().any(|entry| names_tool(entry, tool)))
+            && !withheld.any(|rule| names_tool(rule, tool))
     }
 }
 
 /// Generous, since a withheld tool that is not recognised would stay in the agent's hands.
 pub fn names_tool(entry: &str, tool: &str) -> bool {
-    entry.split([',', ' ']).any(|name| name == "*" || name.trim_end_matches('*').eq_ignore_ascii_case(tool))
+    let mut names = ToolRule::split(entry).filter_map(|rule| rule.split('(').next());
+    names.any(|name| name == "*" || name.trim_end_matches('*').eq_ignore_ascii_case(tool))
 }
 
 /// A name inside an identifier or a path is no mention, and nor is a ban.

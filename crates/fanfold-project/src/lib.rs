@@ -12,11 +12,12 @@ mod instructions;
 mod layout;
 mod names;
 mod script_file;
+mod settings;
 mod tool_list;
 mod workflows;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -24,7 +25,10 @@ use fanfold_core::{AgentDefinition, ScriptError};
 use fanfold_script::Script;
 
 use crate::{agents::Agents, layout::Layout, workflows::Workflows};
-pub use crate::{config::ConfigLayer, instructions::Instructions, script_file::load_script, workflows::SavedWorkflow};
+pub use crate::{
+    config::ConfigLayer, instructions::Instructions, script_file::load_script, settings::SettingsFile,
+    workflows::SavedWorkflow,
+};
 
 /// The project files that apply in one working folder.
 pub struct Project {
@@ -44,6 +48,11 @@ impl Project {
     /// The project's `fanfold.toml`, if it has one.
     pub fn config(&self) -> Result<Option<ConfigLayer>, ScriptError> {
         ConfigLayer::of_project(&self.layout)
+    }
+
+    /// The user's settings file and the project's, read now. `users_folder` stands in for `~/.claude`.
+    pub fn settings(&self, users_folder: Option<&Path>, project_hooks: bool) -> Result<Vec<SettingsFile>, ScriptError> {
+        settings::gather(&self.layout, users_folder, project_hooks)
     }
 
     pub fn instructions(&self) -> Instructions {

@@ -127,7 +127,9 @@ pub(crate) fn gather(
     let disabled = |by_user: bool| files.iter().any(|file| file.disables_hooks && (file.is_users || !by_user));
     let (users_off, projects_off) = (disabled(true), disabled(false));
     for file in files.iter_mut().filter(|file| if file.is_users { users_off } else { projects_off }) {
-        (file.hooks, file.warnings) = Default::default();
+        let warning = || format!("the hooks in {} do not run, because of `disableAllHooks`", layout.show(&file.path));
+        file.warnings = Vec::from_iter((!file.hooks.is_empty()).then(warning));
+        file.hooks.clear();
     }
     Ok(files)
 }

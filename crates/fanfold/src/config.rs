@@ -1,16 +1,10 @@
 //! The config that applies in a folder: the user's, and over it the project's as far as the user trusts it.
 
-use std::{fs, os::unix::fs::DirBuilderExt, path::PathBuf};
-
 use fanfold_core::{Config, Location, ScriptError};
 use fanfold_models::Router;
 use fanfold_project::{ConfigLayer, Project};
 
-use crate::{
-    error::{CommandError, Result},
-    machine::Machine,
-    ui::{Ui, clean},
-};
+use crate::{error::Result, machine::Machine, trust::Powers};
 
 #[derive(Default)]
 pub struct Layers {
@@ -35,23 +29,8 @@ impl Layers {
     }
 
     /// The project's file, if it has powers that the user has not granted.
-    pub fn untrusted(&self, machine: &Machine) -> Option<&ConfigLayer> {
-        self.project.as_ref().filter(|layer| !layer.powers().is_empty() && !seal_path(machine, layer).exists())
-    }
-
-    /// A run neither obeys an untrusted file nor quietly goes on without it.
-    pub fn settle_trust(&self, machine: &Machine, ui: &Ui) -> Result<()> {
-        let Some(layer) = self.untrusted(machine) else { return Ok(()) };
-        if ui.can_ask() && ask_for_trust(layer, machine, ui) {
-            return grant_trust(layer, machine);
-        }
-        Err(CommandError::refused(
-            format!(
-                "{} sets up providers, prices or a search server, and is not trusted",
-                machine.shorten(&layer.path)
-            ),
-            "review and allow it with `fanfold trust`, or run without it with --no-project-config",
-        ))
+    pub fn untrusted(&self, machine: &Machine) -> Option<Powers> {
+        self.project.as_ref().and_then(Powers::of_config).filter(|powers| !powers.is_trusted(machine))
     }
 
     /// Checks the names that only the router can judge.
@@ -70,32 +49,4 @@ impl Layers {
         }
         Ok(())
     }
-}
-
-pub fn show_powers(layer: &ConfigLayer, machine: &Machine, ui: &Ui) {
-    let file = machine.shorten(&layer.path);
-    ui.say(&clean(&format!("{file} can run programs, and send your keys and code elsewhere, through:")));
-    layer.powers().iter().for_each(|power| ui.say(&format!("  {}", clean(power).replace('\n', " "))));
-}
-
-pub fn ask_for_trust(layer: &ConfigLayer, machine: &Machine, ui: &Ui) -> bool {
-    show_powers(layer, machine, ui);
-    ui.confirm("Trust it?")
-}
-
-pub fn grant_trust(layer: &ConfigLayer, machine: &Machine) -> Result<()> {
-    let seal = seal_path(machine, layer);
-    let folder = seal.parent().expect("a seal is in a folder");
-    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    made.and_then(|()| fs::write(&seal, layer.path.as_os_str().as_encoded_bytes())).map_err(|error| {
-        CommandError::failed(
-            format!("cannot write {}: {error}", seal.display()),
-            "set FANFOLD_HOME to a folder that you can write",
-        )
-    })
-}
-
-/// Kept where agents can neither read nor write.
-pub fn seal_path(machine: &Machine, layer: &ConfigLayer) -> PathBuf {
-    machine.state.join("trusted").join(layer.seal().to_string())
 }

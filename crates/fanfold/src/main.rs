@@ -8,9 +8,11 @@ mod launch;
 mod machine;
 mod needs;
 mod options;
+mod revisit;
 mod runs;
 mod signals;
 mod site;
+mod trust;
 mod ui;
 
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 //! Settles what a run needs with its operator: by a question where someone can answer, or else by naming the flags.
 
-use fanfold_core::{Ending, Pause, Permission, Policy, RunState, Unsettled};
+use fanfold_core::{Ending, Pause, Permission, Policy, Rule, RunState, Unsettled};
 use fanfold_engine::Control;
 use fanfold_models::Router;
 use tokio::sync::mpsc;
@@ -76,6 +76,7 @@ fn decide(answer: &str, unsettled: &Unsettled, policy: &mut Policy) -> bool {
         match (need, allowed) {
             (Permission::Net, _) => (policy.allow_net, policy.no_net) = (allowed, !allowed),
             (Permission::Rule(rule), true) => policy.rules.push(rule.clone()),
+            (Permission::Rule(rule @ Rule::Tool(_)), false) => policy.without.push(rule.clone()),
             (_, true) => policy.allow_web = true,
             (_, false) => policy.no_web = true,
         }

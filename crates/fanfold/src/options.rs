@@ -46,9 +46,13 @@ pub struct SettingsFlags {
     /// Run commands without the network, even where the script asks for it
     #[arg(long, conflicts_with_all = ["allow_net", "no_sandbox"], help_heading = "Permissions")]
     no_net: bool,
-    /// Allow one thing: 'WebFetch(domain:HOST)' lets agents fetch from that host, even at a private address
+    /// Allow one thing: 'Bash(gh issue list *)' runs such commands outside the sandbox, 'WebFetch(domain:HOST)' fetches
+    /// from that host even at a private address, and an `ask` rule of the settings is answered with yes
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
     allow: Vec<Rule>,
+    /// Run without this rule for commands, even where the script asks for it
+    #[arg(long, value_name = "RULE", help_heading = "Permissions")]
+    without: Vec<Rule>,
     /// Let agents write in this folder as well as the workspace
     #[arg(long, value_name = "DIR", value_parser = folder, help_heading = "Permissions")]
     allow_write: Vec<PathBuf>,
@@ -58,7 +62,7 @@ pub struct SettingsFlags {
     /// Run commands unconfined. Only for a container that is itself disposable
     #[arg(long, help_heading = "Permissions")]
     no_sandbox: bool,
-    /// Leave out the project's fanfold.toml
+    /// Leave out the project's fanfold.toml and hooks. Its deny rules still hold
     #[arg(long, help_heading = "Permissions")]
     no_project_config: bool,
 }
@@ -66,7 +70,8 @@ pub struct SettingsFlags {
 impl SettingsFlags {
     /// Overrides the defaults, or what the run remembers. Permissions add up, unless their opposite is given.
     pub fn apply(&self, settings: Settings) -> Settings {
-        let Policy { allow_web, allow_net, no_web, no_net, rules, allow_write, pass_env, sandbox } = settings.policy;
+        let Policy { allow_web, allow_net, no_web, no_net, rules, without, allow_write, pass_env, sandbox } =
+            settings.policy;
         let unconfined = self.no_sandbox || sandbox == Sandbox::Off;
         Settings {
             model: self.model.clone().or(settings.model),
@@ -84,7 +89,8 @@ impl SettingsFlags {
                 allow_net: (allow_net || self.allow_net) && !self.no_net,
                 no_web: (no_web || self.no_web) && !self.allow_web,
                 no_net: (no_net || self.no_net) && !self.allow_net,
-                rules: union(rules, &self.allow),
+                rules: except(union(rules, &self.allow), &self.without),
+                without: union(except(without, &self.allow), &self.without),
                 allow_write: union(allow_write, &self.allow_write),
                 pass_env: union(pass_env, &self.pass_env),
                 sandbox: if unconfined { Sandbox::Off } else { fanfold_tools::available_sandbox() },
@@ -112,6 +118,11 @@ fn union<T: Clone + Ord>(mut all: Vec<T>, more: &[T]) -> Vec<T> {
     all.extend_from_slice(more);
     all.sort();
     all.dedup();
+    all
+}
+
+fn except(mut all: Vec<Rule>, others: &[Rule]) -> Vec<Rule> {
+    all.retain(|rule| !others.contains(rule));
     all
 }
 

@@ -6,13 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use fanfold_core::{AgentDefinition, Config, Policy, ScriptError, Settings, WorkspaceState};
+use fanfold_core::{AgentDefinition, Config, Guards, Policy, ScriptError, Settings, WorkspaceState};
 use fanfold_engine::Surroundings;
 use fanfold_models::{Router, RouterSetup};
-use fanfold_project::Project;
+use fanfold_project::{Project, SettingsFile};
 use fanfold_script::{Script, WorkflowRef};
 
-use crate::{SCRIPT_COMMAND, config::Layers, error::Result, machine::Machine, runs::RunFolder, ui::Ui};
+use crate::{SCRIPT_COMMAND, config::Layers, error::Result, machine::Machine, runs::RunFolder, trust::Powers, ui::Ui};
 
 pub struct Site {
     pub machine: Machine,
@@ -20,6 +20,7 @@ pub struct Site {
     pub project: Project,
     pub layers: Layers,
     pub config: Config,
+    pub settings_files: Vec<SettingsFile>,
 }
 
 pub fn project_at(workspace: &Path, machine: &Machine) -> Project {
@@ -27,19 +28,61 @@ pub fn project_at(workspace: &Path, machine: &Machine) -> Project {
     Project::new(workspace.to_owned(), root, machine.home.clone())
 }
 
+/// With the scripts that their hooks name, as those are now.
+pub fn settings_files(
+    project: &Project,
+    workspace: &Path,
+    machine: &Machine,
+    project_hooks: bool,
+) -> Result<Vec<SettingsFile>> {
+    let moved = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let mut files = project.settings(moved.as_deref(), project_hooks)?;
+    for hook in files.iter_mut().flat_map(|file| &mut file.hooks) {
+        fanfold_tools::pin_scripts(hook, workspace, machine.home.as_deref());
+    }
+    Ok(files)
+}
+
 impl Site {
     /// Settles the project's config first, which may take a question.
     pub fn open(machine: &Machine, workspace: &Path, settings: &Settings, ui: &Ui) -> Result<Arc<Self>> {
         let project = project_at(workspace, machine);
         let layers = Layers::load(machine, (!settings.no_project_config).then_some(&project))?;
+        let mut site = Self::new(machine, workspace, project, layers);
         if !settings.dry_run {
-            layers.settle_trust(machine, ui)?;
+            site.settings_files = settings_files(&site.project, workspace, machine, !settings.no_project_config)?;
+            let hooks = site.settings_files.iter().filter_map(Powers::of_settings);
+            site.layers.untrusted(machine).into_iter().chain(hooks).try_for_each(|it| it.settle(machine, ui))?;
         }
-        Ok(Arc::new(Self::new(machine, workspace, project, layers)))
+        Ok(Arc::new(site))
     }
 
     pub fn new(machine: &Machine, workspace: &Path, project: Project, layers: Layers) -> Self {
-        Self { machine: machine.clone(), workspace: workspace.to_owned(), project, config: layers.merged(), layers }
+        Self {
+            machine: machine.clone(),
+            workspace: workspace.to_owned(),
+            project,
+            config: layers.merged(),
+            layers,
+            settings_files: Vec::new(),
+        }
+    }
+
+    /// What in the settings files and `--allow` has no effect.
+    pub fn idle_rules(&self, policy: &Policy) -> Vec<String> {
+        let bans = || self.settings_files.iter().flat_map(|file| &file.bans);
+        let idle = policy.tool_rules().filter_map(|rule| {
+            match bans().filter(|ban| ban.rule == *rule).min_by_key(|ban| ban.asks) {
+                Some(ban) if !ban.asks => {
+                    Some(format!("--allow '{rule}' does not lift the deny rule in {}", ban.source))
+                }
+                None if rule.command().is_none_or(|pattern| pattern.starts_with('*')) => {
+                    Some(format!("--allow '{rule}' does nothing: it names no program, and no `ask` rule is written so"))
+                }
+                _ => None,
+            }
+        });
+        idle.chain(self.settings_files.iter().flat_map(|file| file.warnings.clone())).collect()
     }
 
     pub fn router(&self, settings: &Settings) -> Router {
@@ -59,6 +102,11 @@ impl Site {
         fanfold_tools::Setup {
             workspace: self.workspace.clone(),
             policy: Arc::new(policy.clone()),
+            guards: Arc::new(Guards {
+                bans: self.settings_files.iter().flat_map(|file| file.bans.clone()).collect(),
+                hooks: self.settings_files.iter().flat_map(|file| file.hooks.clone()).collect(),
+                clamps: Vec::new(),
+            }),
             scratch: run.scratch_path(),
             home: home.clone(),
             hidden: [state, &run.path].into_iter().chain(config).cloned().collect(),

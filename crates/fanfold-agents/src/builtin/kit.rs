@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fanfold_core::{AgentDefinition, Call, Policy, Preamble, Rule, ToolLimits};
-use fanfold_tools::Tool;
+use fanfold_core::{AgentDefinition, Call, Policy, Preamble, ToolLimits};
+use fanfold_tools::{Tool, Toolbox};
 use serde_json::Value;
 
 use super::{BuiltinSetup, limits::Allowance, structured::Structured, words};
@@ -22,6 +22,7 @@ pub struct Recipe {
 pub struct Kit {
     pub preamble: Arc<Preamble>,
     pub allowance: Allowance,
+    pub toolbox: Arc<Toolbox>,
     pub structured: Option<Structured>,
     /// Tools that the call admits, and that the run cannot give it.
     pub off: Vec<Tool>,
@@ -41,9 +42,10 @@ impl Recipe {
 
 impl Kit {
     /// Fails with the cause and the remedy.
-    pub fn new(recipe: &Recipe, setup: &BuiltinSetup) -> Result<Self, String> {
+    pub fn new(recipe: &Recipe, setup: &BuiltinSetup, toolbox: &Arc<Toolbox>) -> Result<Self, String> {
         let definition = recipe.definition.as_deref();
         let mut allowance = Allowance::new(&recipe.limits, recipe.isolation.as_deref(), definition)?;
+        allowance.tools.retain(|tool| setup.toolbox.withholds(*tool).is_none());
         let is_off = |tool: &mut Tool| {
             !setup.toolbox.policy.offers(tool.name()) || (recipe.searchless && *tool == Tool::WebSearch)
         };
@@ -52,7 +54,13 @@ impl Kit {
             recipe.schema.as_deref().map(Structured::new).transpose().map_err(|error| error.to_string())?;
         let tools = allowance.tools.iter().map(|tool| tool.spec()).chain(structured.iter().map(Structured::spec));
         let preamble = Preamble { system: system_prompt(&allowance, &off, definition, setup), tools: tools.collect() };
-        Ok(Self { preamble: Arc::new(preamble), allowance, structured, off })
+        Ok(Self {
+            preamble: Arc::new(preamble),
+            toolbox: toolbox.narrowed(&allowance.guards),
+            allowance,
+            structured,
+            off,
+        })
     }
 }
 
@@ -90,7 +98,7 @@ fn web_words(tools: &[Tool], policy: &Policy) -> String {
         (_, true) => words::WEB.to_owned(),
         (true, false) if policy.allow_web => format!("{} You cannot search the web.", words::WEB),
         (true, false) => {
-            let hosts: Vec<_> = policy.rules.iter().map(|Rule::WebFetch { host }| host.as_str()).collect();
+            let hosts: Vec<_> = policy.hosts().collect();
             format!("{} You cannot search the web, and can fetch only from {}.", words::WEB, hosts.join(", "))
         }
     }

@@ -1,6 +1,6 @@
 //! Which tools a call and its definition leave to an agent. A limit that cannot be enforced is refused.
 
-use fanfold_core::{AgentDefinition, ToolLimits, names_tool};
+use fanfold_core::{AgentDefinition, Ban, Clamp, Guards, ToolLimits, ToolRule, names_tool};
 use fanfold_models::STRUCTURED_OUTPUT;
 use fanfold_tools::{Access, NAMES, Tool};
 
@@ -8,10 +8,14 @@ use fanfold_tools::{Access, NAMES, Tool};
 const NOT_MISSED: &str = "BashOutput EnterPlanMode ExitPlanMode KillBash KillShell LS MultiEdit NotebookRead \
                           TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch";
 
+const CLAMP: &str = "bashCommandClamp";
+
 pub struct Allowance {
     /// In the order in which they are offered.
     pub tools: Vec<Tool>,
     pub access: Access,
+    /// The rules that the call and its definition add to the run's.
+    pub guards: Guards,
     /// Tools that the definition names, and that do not exist here.
     pub missing: Vec<String>,
 }
@@ -22,7 +26,12 @@ impl Allowance {
         isolation: Option<&str>,
         definition: Option<&AgentDefinition>,
     ) -> Result<Self, String> {
-        let mut allowance = Self { tools: Tool::ALL.to_vec(), access: Access::default(), missing: Vec::new() };
+        let mut allowance = Self {
+            tools: Tool::ALL.to_vec(),
+            access: Access::default(),
+            guards: Guards::default(),
+            missing: Vec::new(),
+        };
         allowance.narrow(limits, isolation, "the call")?;
         if let Some(name) = unknown_tools(limits).next() {
             return Err(format!(
@@ -38,22 +47,66 @@ impl Allowance {
             let missed = |name: &&String| !NOT_MISSED.split_whitespace().any(|spare| spare == *name);
             allowance.missing = unknown_tools(&definition.limits).filter(missed).cloned().collect();
         }
+        allowance.check_shell()?;
         Ok(allowance)
     }
 
-    fn narrow(&mut self, limits: &ToolLimits, isolation: Option<&str>, owner: &str) -> Result<(), String> {
-        let ToolLimits { tools, disallowed_tools, read_only, bash_command_clamp, files } = limits;
-        let unbuilt = [
-            ("isolation", isolation.is_some()),
-            ("bashCommandClamp", bash_command_clamp.is_some()),
-            ("files", files.is_some()),
-        ];
-        refuse_any(unbuilt, owner)?;
-        if let Some(rule) = tools.iter().flatten().chain(disallowed_tools).find(|name| name.contains('(')) {
-            return Err(format!(
-                "{owner} has the rule `{rule}`, which this version of fanfold cannot enforce; name whole tools instead"
-            ));
+    /// All agents' commands share the sandbox's mounts, so one agent's ban on a path would not hold in a free shell.
+    fn check_shell(&self) -> Result<(), String> {
+        let is_free = self.tools.contains(&Tool::Bash) && !self.guards.clamps.iter().any(|clamp| clamp.tool == "Bash");
+        let is_passable = |ban: &&Ban| match Tool::from_name(&ban.rule.tool) {
+            Some(Tool::Read | Tool::Grep | Tool::Glob) => is_free,
+            Some(Tool::Edit | Tool::Write) => is_free && !self.access.read_only,
+            _ => false,
+        };
+        self.guards.bans.iter().find(is_passable).map_or(Ok(()), |Ban { rule, source, .. }| {
+            Err(format!(
+                "the rule `{rule}` in {source} would not hold for the agent's commands; withhold or clamp Bash too, or \
+                 put the rule under `permissions.deny` in .claude/settings.json"
+            ))
+        })
+    }
+
+    fn add_rules(&mut self, limits: &ToolLimits, owner: &str) -> Result<(), String> {
+        let source = |option: &str| format!("the `{option}` of {owner}");
+        let patterned = |option: &str, entries: &[String]| -> Result<Vec<ToolRule>, String> {
+            let rules = entries.iter().flat_map(|entry| ToolRule::split(entry)).filter(|rule| rule.contains('('));
+            rules.map(|rule| rule.parse().map_err(|fault| format!("in {}, {fault}", source(option)))).collect()
+        };
+        let banned = patterned("disallowedTools", &limits.disallowed_tools)?;
+        let ban = |rule| Ban { rule, asks: false, source: source("disallowedTools"), root: Default::default() };
+        self.guards.bans.extend(banned.into_iter().filter(|rule| rule.pattern.is_some()).map(ban));
+
+        let mut clamp = |tool: Tool, option: &str, rules: Vec<&ToolRule>| {
+            let patterns: Option<Vec<_>> = rules.iter().map(|rule| rule.pattern.clone()).collect();
+            let clamp = |patterns| Clamp { tool: tool.name().into(), patterns, source: source(option) };
+            self.guards.clamps.extend(patterns.map(clamp));
+        };
+        let entries = limits.tools.as_deref().unwrap_or_default();
+        let listed = patterned("tools", entries)?;
+        for tool in Tool::ALL {
+            let mut whole = entries.iter().flat_map(|entry| ToolRule::split(entry)).filter(|rule| !rule.contains('('));
+            let rules: Vec<_> = listed.iter().filter(|rule| rule.tool == tool.name()).collect();
+            if !rules.is_empty() && !whole.any(|name| names_tool(name, tool.name())) {
+                clamp(tool, "tools", rules);
+            }
         }
+        if let Some(entries) = &limits.bash_command_clamp {
+            let read = |entry: &String| {
+                let rule = entry.parse::<ToolRule>().ok().filter(|rule| rule.tool == Tool::Bash.name());
+                rule.ok_or_else(|| format!("in {}, `{entry}` is not a rule such as Bash(make test)", source(CLAMP)))
+            };
+            let rules: Vec<_> = entries.iter().map(read).collect::<Result<_, _>>()?;
+            clamp(Tool::Bash, CLAMP, rules.iter().collect());
+        }
+        Ok(())
+    }
+
+    fn narrow(&mut self, limits: &ToolLimits, isolation: Option<&str>, owner: &str) -> Result<(), String> {
+        let ToolLimits { read_only, files, .. } = limits;
+        let unbuilt = [("isolation", isolation.is_some()), ("files", files.is_some())];
+        refuse_any(unbuilt, owner)?;
+        self.add_rules(limits, owner)?;
         self.access.read_only |= read_only;
         self.tools.retain(|&tool| {
             // The sandbox holds a command to reading.

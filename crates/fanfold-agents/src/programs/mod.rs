@@ -24,7 +24,7 @@ use std::{
 };
 
 pub use capacity::program_capacity;
-use fanfold_core::Refusal;
+use fanfold_core::{Guards, Refusal};
 use fanfold_models::{ProgramKind, Route, Router};
 use fanfold_tools::{Access, Setup, Tool, Toolbox};
 pub use speaker::Speaker;
@@ -61,6 +61,20 @@ impl Programs {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses a route on which a rule or a hook would not hold. `own` are those that the call adds.
+    pub fn check_guards(&self, route: &Route, own: &Guards) -> Result<(), Refusal> {
+        if !route.program.as_ref().is_some_and(|program| program.kind == ProgramKind::Acp) {
+            return Ok(());
+        }
+        let mut sources = own.bans.iter().map(|ban| &ban.source).chain(own.clamps.iter().map(|clamp| &clamp.source));
+        sources.next().cloned().or_else(|| self.setup.beyond_guests()).map_or(Ok(()), |guard| {
+            Err(Refusal::Unsupported(format!(
+                "{guard} would not hold for `{}`, an ACP agent whose own tools cannot be turned off; use another model",
+                route.name
+            )))
+        })
     }
 
     fn slots(&self) -> &Semaphore {

@@ -51,10 +51,10 @@ fn a_limit_that_cannot_be_enforced_is_refused() {
     for (options, word) in [
         (json!({ "isolation": "worktree" }), "isolation"),
         (json!({ "limits": { "files": [] } }), "files"),
-        (json!({ "limits": { "bashCommandClamp": [] } }), "bashCommandClamp"),
-        (json!({ "limits": { "disallowedTools": ["Bash(rm *)"] } }), "Bash(rm *)"),
+        (json!({ "limits": { "bashCommandClamp": ["make"] } }), "bashCommandClamp"),
+        (json!({ "limits": { "disallowedTools": ["Edit(src/**)"] } }), "Edit(src/**)"),
         (json!({ "limits": { "tools": ["SlashCommand"] } }), "SlashCommand"),
-        (json!({ "definition": { "limits": { "tools": ["Bash(git *)"] } } }), "Bash(git *)"),
+        (json!({ "definition": { "limits": { "tools": ["Bash(git *"] } } }), "Bash(git *"),
         (json!({ "definition": { "isolation": "worktree" } }), "isolation"),
         (json!({ "definition": { "skills": ["s"] } }), "skills"),
         (json!({ "definition": { "mcpServers": ["m"] } }), "mcpServers"),

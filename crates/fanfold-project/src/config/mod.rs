@@ -4,7 +4,7 @@ mod read;
 
 use std::path::{Path, PathBuf};
 
-use fanfold_core::{Config, Digest, Location, ProviderConfig, ScriptError};
+use fanfold_core::{Config, Location, ProviderConfig, ScriptError};
 
 use crate::{
     file::{Unreadable, read_text},
@@ -66,11 +66,6 @@ impl ConfigLayer {
             providers.iter().map(|(name, provider)| describe("providers", name, serde_json::json!(provider)));
         let models = models.iter().map(|(name, model)| describe("models", name, serde_json::json!(model)));
         providers.chain(models).chain(searxng_url.iter().map(|url| format!("searxng_url = {url:?}"))).collect()
-    }
-
-    /// Names those powers in this file, so that trust outlasts an edit to anything else.
-    pub fn seal(&self) -> Digest {
-        Digest::of(format!("{}\0{}", self.path.display(), self.powers().join("\0")))
     }
 
     /// Lays this file over `base`, field by field.

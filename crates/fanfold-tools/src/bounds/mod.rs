@@ -19,7 +19,7 @@ use fanfold_workspace::Repository;
 pub(crate) use links::real_path;
 pub(crate) use protected::{LANDMARKS, Protected};
 
-use crate::{Access, Setup, rejection::Rejection, sandbox::Mechanism};
+use crate::{Access, Setup, permissions::Fences, rejection::Rejection, sandbox::Mechanism};
 
 /// Through these, a file tool could read fanfold's own memory and keys, or reach a hidden file by another name.
 const SYSTEM: [&str; 6] = ["/proc", "/dev", "/System/Volumes/Data", "/.vol", "/.nofollow", "/.resolve"];
@@ -68,6 +68,7 @@ pub(crate) struct Bounds {
     pub tmp: PathBuf,
     pub helper: PathBuf,
     pub protected: Protected,
+    pub fences: Fences,
     /// By [`key`]. `Scratch` and `PrivateTmp` are provisional here: see [`Self::settle`].
     rules: HashMap<OsString, (PathBuf, Zone)>,
     /// The folders on the way to what is visible, which are known not to be links.
@@ -84,6 +85,7 @@ impl Bounds {
             home: setup.home.as_deref().map(real_path),
             tmp: real_path("/tmp".as_ref()),
             protected: Protected::default(),
+            fences: Fences::default(),
             rules: HashMap::new(),
             waypoints: HashSet::new(),
             mechanism: OnceLock::new(),
@@ -128,7 +130,16 @@ impl Bounds {
         self.add(Zone::Hidden, stores);
         self.add(Zone::Hidden, setup.hidden.iter().map(|path| real_path(path)));
         self.add(Zone::Scratch, [self.scratch.clone()]);
+        self.draw_fences();
         self.find_waypoints();
+    }
+
+    /// Hides what rules keep from being read, even where the map has opened it.
+    fn draw_fences(&mut self) {
+        self.fences = Fences::new(self);
+        let opened = self.rules.values().map(|rule| &rule.0).filter(|path| self.fences.hides(path));
+        let hidden = self.fences.found(true).chain(opened).filter(|path| self.drawn(path).is_open());
+        self.add(Zone::Hidden, hidden.cloned().collect::<Vec<_>>());
     }
 
     /// Redraws the map for a [`Guest`](crate::Guest), which writes only what is its `own`.
@@ -202,7 +213,7 @@ impl Bounds {
 
     /// Whether a walk that comes to `path` must pass it by.
     pub fn is_closed(&self, path: &Path) -> bool {
-        self.rules.get(&*key(path)).is_some_and(|rule| !rule.1.is_open())
+        self.rules.get(&*key(path)).is_some_and(|rule| !rule.1.is_open()) || self.fences.hides(path)
     }
 
     pub fn closed(&self) -> Vec<PathBuf> {
@@ -238,7 +249,7 @@ impl Bounds {
         }
     }
 
-    fn locate(&self, named: &str) -> Result<Place, Rejection> {
+    pub fn locate(&self, named: &str) -> Result<Place, Rejection> {
         if named.is_empty() || named.len() > MAX_PATH_BYTES || named.contains('\0') {
             return Err(Rejection::failed("The path is empty, too long, or holds a NUL."));
         }
@@ -257,8 +268,13 @@ impl Bounds {
         Ok(Place { host: self.host_path(&seen, zone), seen, zone, named })
     }
 
+    pub fn check_fences(&self, place: &Place, writing: bool) -> Result<(), Rejection> {
+        self.fences.check(&place.named, &place.seen, writing, self)
+    }
+
     pub fn for_reading(&self, named: &str) -> Result<Place, Rejection> {
         let place = self.locate(named)?;
+        self.check_fences(&place, false)?;
         let reason = match place.zone {
             Zone::System => "holds devices or the state of processes, which these tools do not open".into(),
             Zone::Hidden if self.drawn(&place.seen) == Zone::PrivateTmp => {
@@ -273,6 +289,7 @@ impl Bounds {
     /// May block, the first time, while the workspace is searched for what must be protected.
     pub fn for_writing(&self, named: &str, access: Access) -> Result<Place, Rejection> {
         let place = self.for_reading(named)?;
+        self.check_fences(&place, true)?;
         let shown = self.show(&place.seen);
         match place.zone {
             Zone::Scratch | Zone::PrivateTmp => self.create_scratch().map(|()| place),
@@ -299,10 +316,13 @@ impl Bounds {
         path.strip_prefix(&self.workspace).unwrap_or(path).to_string_lossy().into_owned()
     }
 
-    /// A place as a [`Footprint`] names it. The temporary folder is not part of one.
+    /// A place as a [`Footprint`] names it. The temporary folder counts only by what is in it.
     pub fn trace(&self, place: &Place) -> Option<String> {
         match place.zone {
-            Zone::Scratch | Zone::PrivateTmp => None,
+            Zone::Scratch | Zone::PrivateTmp => {
+                let inside = place.host.strip_prefix(&self.scratch).ok().filter(|rest| !rest.as_os_str().is_empty())?;
+                Some(format!("{}/{}", Footprint::TEMPORARY, inside.display()))
+            }
             _ if self.workspace.starts_with(&place.host) => Some(Footprint::ANYWHERE.into()),
             _ => Some(self.relative(&place.host)),
         }
@@ -321,7 +341,7 @@ impl Bounds {
 }
 
 /// Equal for two paths that the platform's usual file system takes for one.
-fn key(path: &Path) -> Cow<'_, OsStr> {
+pub(crate) fn key(path: &Path) -> Cow<'_, OsStr> {
     if cfg!(target_os = "macos") { Cow::Owned(fold_case(path).into()) } else { Cow::Borrowed(path.as_os_str()) }
 }
 

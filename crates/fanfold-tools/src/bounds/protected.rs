@@ -84,6 +84,11 @@ fn expand(bounds: &Bounds, landmarks: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
     git_configs.extend(moved(&bounds.setup, "GIT_CONFIG_GLOBAL"));
 
     let mut named = vec![bounds.helper.clone()];
+    named.extend(bounds.fences.found(false).cloned());
+    for hook in &bounds.setup.guards.hooks {
+        // The folder too, since scripts load what lies beside them.
+        named.extend(hook.scripts.iter().map(|script| script.0.clone()).chain([hook.folder.join(".claude/hooks")]));
+    }
     named.extend(home.into_iter().flat_map(|home| START_UP_FILES.iter().map(|file| home.join(file))));
     for landmark in landmarks {
         let folder = landmark.parent().unwrap_or(landmark);

@@ -128,7 +128,7 @@ fn whatever_makes_bash_run_a_program_is_banned_and_outside_a_clamp() {
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
 
     let (mut rng, mut tried) = (fastrand::Rng::with_seed(6), 0);
-    for round in 0..30_000 {
+    for round in 0..2_500 {
         let mut command = generate(&mut rng, 1 + round % 3);
         // A stray character, except where it could make a path outside the folder.
         if rng.bool() && !command.contains('/') {
@@ -141,13 +141,7 @@ fn whatever_makes_bash_run_a_program_is_banned_and_outside_a_clamp() {
         let mut bash = Command::new("bash");
         bash.args(["-c", &command]).env_clear().env("PATH", format!("{}:/usr/bin:/bin", folder.path().display()));
         bash.current_dir(&folder).output().unwrap();
-        if std::fs::remove_file(folder.path().join("mark")).is_ok() {
-            println!(
-                "ESC {} {} {command:?}",
-                is_banned(&command, "bad *"),
-                first_outside(&command, &["echo *", "wait"]).is_some()
-            );
-        }
+        assert!(!folder.path().join("mark").exists(), "{command:?}");
     }
-    assert!(tried > 300, "only {tried} lines were let through");
+    assert!(tried > 150, "only {tried} lines were let through");
 }

@@ -93,6 +93,7 @@ fn route(url: &Url, setup: &Setup) -> Result<Route, Rejection> {
     if !url.username().is_empty() || url.password().is_some() {
         return Err(Rejection::forbidden("the URL holds a login, and no credentials are sent"));
     }
+    crate::permissions::judge_host(setup, host)?;
     if setup.policy.names_host(host) {
         return Ok(Route::named(url));
     }

@@ -45,6 +45,7 @@ impl Site {
         let folder = tempfile::tempdir_in(parent).unwrap();
         let root = folder.path().canonicalize().unwrap();
         let setup = Setup {
+            guards: Arc::default(),
             workspace: root.join("work"),
             policy: Arc::new(Policy { sandbox, ..Policy::default() }),
             scratch: root.join("state/run/tmp"),

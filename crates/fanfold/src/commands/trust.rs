@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use crate::{
-    config::{ask_for_trust, grant_trust, seal_path, show_powers},
     error::{CommandError, Result},
     machine::Machine,
-    site::project_at,
+    site::{project_at, settings_files},
+    trust::Powers,
     ui::Ui,
 };
 
@@ -21,27 +21,23 @@ pub struct Args {
 }
 
 pub fn trust(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
-    let Some(layer) = project_at(&machine.cwd, machine).config()?.filter(|layer| !layer.powers().is_empty()) else {
+    let project = project_at(&machine.cwd, machine);
+    let mut all = Vec::from_iter(project.config()?.as_ref().and_then(Powers::of_config));
+    all.extend(settings_files(&project, &machine.cwd, machine, true)?.iter().filter_map(Powers::of_settings));
+    if all.is_empty() {
         ui.say("Nothing in this project needs trust.");
         return Ok(ExitCode::SUCCESS);
-    };
+    }
     if args.revoke {
-        let seal = seal_path(machine, &layer);
-        if seal.exists() {
-            std::fs::remove_file(&seal).map_err(|error| {
-                CommandError::failed(format!("cannot delete {}: {error}", seal.display()), "delete it by hand")
-            })?;
-        }
+        all.iter().try_for_each(|powers| powers.revoke(machine))?;
         ui.say("It is not trusted now.");
         return Ok(ExitCode::SUCCESS);
     }
-    if args.yes || !ui.can_ask() {
-        show_powers(&layer, machine, ui);
-    }
-    if !(args.yes || ui.can_ask() && ask_for_trust(&layer, machine, ui)) {
+    all.iter().for_each(|powers| powers.show(machine, ui));
+    if !(args.yes || ui.can_ask() && ui.confirm("Trust it?")) {
         return Err(CommandError::refused("nothing was trusted", "to trust it with no question, give --yes"));
     }
-    grant_trust(&layer, machine)?;
+    all.iter().try_for_each(|powers| powers.grant(machine))?;
     ui.say("Trusted, until any of that changes.");
     Ok(ExitCode::SUCCESS)
 }

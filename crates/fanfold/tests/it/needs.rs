@@ -34,8 +34,8 @@ fn an_unsettled_need_is_refused_with_both_flags() {
 #[test]
 fn what_cannot_be_granted_is_refused() {
     rig("['wbe']").launch(&["--dry-run"]).expect_code(2).says("meta.needs: `wbe`").says("'web', 'net' or a rule");
-    rig("['Bash(gh *)']").launch(&[]).expect_code(2).says("only WebFetch(domain:HOST)");
-    rig("[]").launch(&["--allow", "Bash(gh *)"]).expect_code(2).says("only WebFetch(domain:HOST)");
+    rig("['Bassh(gh *)']").launch(&[]).expect_code(2).says("is not a rule such as");
+    rig("[]").launch(&["--allow", "gh *"]).expect_code(2).says("is not a rule such as");
     rig("[]").launch(&["--allow-web", "--no-web"]).expect_code(2);
 }
 

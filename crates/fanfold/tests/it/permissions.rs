@@ -239,6 +239,19 @@ fn a_command_that_rules_wholly_match_runs_outside_the_sandbox() {
 }
 
 #[test]
+fn a_scripts_own_steps_meet_the_same_rules() {
+    let rig = deny(&["Read(./.env)", "Bash(rm *)"]);
+    rig.write(".env", SECRET);
+    rig.flow(
+        "const tries = [() => fanfold.read('.env'), () => fanfold.sh(['rm', 'flow.js']), () => fanfold.sh('touch ../out')]
+         for (const step of tries) await step().catch(() => {})",
+    );
+    let denials = column(&rig.launch(&["--allow", "Bash(touch *)"]).json()["denials"], "reason");
+    assert_eq!(denials.iter().map(|reason| reason.contains("forbids")).collect::<Vec<_>>(), [true, true]);
+    assert!(rig.workspace().join("flow.js").exists() && rig.root().join("out").exists());
+}
+
+#[test]
 fn a_workflow_can_need_a_rule_for_commands() {
     let rig = Rig::in_repository("");
     rig.write("flow.js", needing("['Bash(false:*)']", "await agent('work')"));

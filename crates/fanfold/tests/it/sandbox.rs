@@ -156,8 +156,8 @@ fn a_restriction_that_cannot_be_enforced_is_refused() {
     let options = [
         ("isolation: 'worktree'", "isolation"),
         ("files: ['src/**']", "files"),
-        ("bashCommandClamp: ['Bash(make test)']", "bashCommandClamp"),
-        ("disallowedTools: ['Bash(git push *)']", "Bash(git push *)"),
+        ("bashCommandClamp: ['make test']", "bashCommandClamp"),
+        ("disallowedTools: ['Read(.env)']", "Read(.env)"),
     ];
     for (option, named) in options {
         let rig = Rig::new(&format!("await agent('work', {{ {option} }})"));
