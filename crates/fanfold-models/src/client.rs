@@ -1,5 +1,6 @@
 //! Gets a request answered: rate control, money, retries and substitutes, the same for every provider.
 
+mod probe;
 mod search;
 
 use std::{sync::Arc, time::Duration};
@@ -55,8 +56,7 @@ pub struct Client {
     current: usize,
     /// A program stands in when none of them can answer.
     hands_over: bool,
-    /// Its requests are web searches.
-    searches: bool,
+    purpose: Purpose,
     stall: Option<Duration>,
 }
 
@@ -91,7 +91,7 @@ impl From<Halt> for Miss {
 
 impl Client {
     pub(crate) fn new(candidates: Vec<Candidate>, stall: Option<Duration>, hands_over: bool) -> Self {
-        Self { candidates, current: 0, hands_over, searches: false, stall }
+        Self { candidates, current: 0, hands_over, purpose: Purpose::Answer, stall }
     }
 
     /// The most tokens that the model's context holds.
@@ -111,7 +111,7 @@ impl Client {
             let Candidate { line, effort } = &self.candidates[self.current];
             let is_last = self.current + 1 == self.candidates.len();
             let last_resort = is_last && !self.hands_over;
-            let errand = Errand { line, effort: *effort, request, host, last_resort, searches: self.searches };
+            let errand = Errand { line, effort: *effort, request, host, last_resort, purpose: self.purpose };
             match errand.run(self.stall).await {
                 Ok(reply) => {
                     if let Some((name, reason)) = passed_over {
@@ -130,6 +130,13 @@ impl Client {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Answer,
+    Search,
+    Probe,
+}
+
 /// One request to one model, however many sendings it takes.
 struct Errand<'a> {
     line: &'a Line,
@@ -137,7 +144,7 @@ struct Errand<'a> {
     request: Request<'a>,
     host: &'a dyn Host,
     last_resort: bool,
-    searches: bool,
+    purpose: Purpose,
 }
 
 impl<'a> Errand<'a> {
@@ -158,6 +165,10 @@ impl<'a> Errand<'a> {
             if gate.check_open(self.patience()).is_ok() {
                 self.wait(Activity::Retrying { reason, wait_ms: wait.as_millis() as u64 }, Instant::now() + wait)
                     .await?;
+            }
+            if tries.take_doubt() && self.purpose != Purpose::Probe {
+                self.probe().await?;
+                tries.vouched(gate.score());
             }
         }
     }
@@ -200,10 +211,10 @@ impl<'a> Errand<'a> {
         let prompt = size.at_most().min(LARGEST_PROMPT_TOKENS.max(model.context_tokens));
         let most = DEFAULT_MAX_TOKENS.min(model.output_tokens.unwrap_or(CAUTIOUS_MAX_TOKENS));
         let least = LEAST_MAX_TOKENS.min(most);
-        let (prompt, most, fee) = if self.searches {
-            (prompt + search::MOST_FOUND_TOKENS, least, search::FEE)
-        } else {
-            (prompt, most, Cost::ZERO)
+        let (prompt, least, most, fee) = match self.purpose {
+            Purpose::Answer => (prompt, least, most, Cost::ZERO),
+            Purpose::Search => (prompt + search::MOST_FOUND_TOKENS, least, least, search::FEE),
+            Purpose::Probe => (prompt, probe::MAX_TOKENS, probe::MAX_TOKENS, Cost::ZERO),
         };
         let grant =
             self.host.reserve(price.worst_case(prompt, least) + fee, price.worst_case(prompt, most) + fee).await? - fee;
@@ -212,8 +223,9 @@ impl<'a> Errand<'a> {
             return Ok(None);
         }
 
-        let open_ended = model.output_tokens.is_none() && !price.is_metered();
-        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended, searches: self.searches };
+        let open_ended = model.output_tokens.is_none() && !price.is_metered() && self.purpose != Purpose::Probe;
+        let searches = self.purpose == Purpose::Search;
+        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended, searches };
         let max_tokens = price.output_within(grant, prompt, most);
         let sending = Sending { request: self.request, name, model: id, max_tokens, manner, stall };
         let mut meter = Meter::default();
@@ -246,7 +258,7 @@ impl<'a> Errand<'a> {
     /// Tells the gate of a fault. Gives the reason and the wait for another try, or `None` if the gate now decides.
     fn weigh(&self, fault: Fault, permit: Permit<'_>, tries: &mut Tries) -> Result<Option<(String, Duration)>, Miss> {
         let close = |permit: Permit<'_>, closure| {
-            permit.close(closure);
+            permit.close(closure, self.patience());
             Ok(None)
         };
         let (message, retry_after, setback) = match fault {
@@ -258,7 +270,10 @@ impl<'a> Errand<'a> {
                 permit.answered();
                 return Err(Miss::Request(Unanswered::ContextFull(message)));
             }
-            Fault::Stalled(message) if tries.stalled() => return Ok(Some((message, Duration::ZERO))),
+            Fault::Stalled(message) if self.purpose == Purpose::Probe => (message, None, Some(Setback::Blameless)),
+            Fault::Stalled(message) if tries.stalled(self.line.gate.score()) => {
+                return Ok(Some((message, Duration::ZERO)));
+            }
             Fault::Stalled(message) => {
                 return Err(self.give_up(Cause::Stalled, format!("{message}, after {} tries", tries.count())));
             }

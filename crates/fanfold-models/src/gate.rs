@@ -25,6 +25,9 @@ const OUTAGE_FORGOTTEN: Duration = Duration::from_secs(120);
 /// An address that has never worked gets only this long, since it is likelier wrong than down.
 const UNREACHABLE_PATIENCE: Duration = Duration::from_secs(2);
 
+/// A quota that is still spent after this many of its resets is not going to come back by itself.
+const BROKEN_PROMISES: u32 = 2;
+
 pub struct Gate {
     state: Mutex<State>,
     /// Only the request at the head of the queue watches the state, so a change wakes one task and order is kept.
@@ -44,6 +47,8 @@ struct State {
     hold_until: Instant,
     outage: Option<Outage>,
     closure: Option<Closure>,
+    /// When a quota was first found spent with no answer since, and how many of its resets have come to nothing.
+    drought: Option<(Instant, u32)>,
     score: Score,
 }
 
@@ -94,6 +99,7 @@ impl Gate {
             hold_until: now,
             outage: None,
             closure: None,
+            drought: None,
             score: Score::default(),
         };
         Self { state: Mutex::new(state), queue: tokio::sync::Mutex::new(()), changed: Notify::new() }
@@ -153,8 +159,7 @@ impl State {
         if outage.never_answered && length >= UNREACHABLE_PATIENCE {
             Err(Closure::Blocked(outage.message.clone()))
         } else if length >= patience {
-            let (minutes, message) = (length.as_secs() / 60, &outage.message);
-            Err(Closure::Blocked(format!("no request has been answered for {minutes} min: {message}")))
+            Err(Closure::Blocked(unanswered_for(length, &outage.message)))
         } else {
             Ok(())
         }
@@ -185,11 +190,16 @@ impl State {
     }
 }
 
+fn unanswered_for(length: Duration, message: &str) -> String {
+    format!("no request has been answered for {} min: {message}", length.as_secs() / 60)
+}
+
 impl Permit<'_> {
     /// The provider dealt with the request, even if only to reject it.
     pub fn answered(self) {
         let mut state = self.gate.state();
         state.score.answered += 1;
+        state.drought = None;
         state.outage = None;
         // An outage taught nothing about capacity, so each answer makes room for two.
         if state.accepted == 0 {
@@ -218,11 +228,19 @@ impl Permit<'_> {
     }
 
     /// Nothing more is to be sent. If that has an end, one request goes first then.
-    pub fn close(self, closure: Closure) {
+    pub fn close(self, mut closure: Closure, patience: Duration) {
         let mut state = self.gate.state();
-        if let Closure::Until { reset, .. } = closure {
+        if let Closure::Until { reset, message } = &closure {
             state.outage = None;
-            state.narrow(0, reset);
+            state.narrow(0, *reset);
+            // Requests that were in flight together all report the same closure.
+            let is_news = u32::from(state.closure.is_none());
+            let (since, broken) =
+                state.drought.map_or((Instant::now(), 0), |(since, broken)| (since, broken + is_news));
+            state.drought = Some((since, broken));
+            if broken >= BROKEN_PROMISES && since.elapsed() >= patience {
+                closure = Closure::Blocked(unanswered_for(since.elapsed(), message));
+            }
         }
         state.closure = Some(closure);
     }

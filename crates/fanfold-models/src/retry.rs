@@ -16,6 +16,9 @@ const DEFAULT_STALL: Duration = Duration::from_secs(180);
 /// Keeps a script's `stallMs` from overflowing the clock.
 const LONGEST_STALL: Duration = Duration::from_hours(24);
 
+/// A shorter silence is over soon enough to learn more by trying again.
+pub const TELLING_SILENCE: Duration = Duration::from_secs(60);
+
 /// What kind of failure a request met.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Setback {
@@ -33,12 +36,13 @@ pub struct Tries {
     stalls: u32,
     stall: Duration,
     seen: Score,
+    doubts_provider: bool,
 }
 
 impl Tries {
     pub fn new(stall: Option<Duration>, score: Score) -> Self {
         let stall = stall.filter(|stall| !stall.is_zero()).unwrap_or(DEFAULT_STALL).min(LONGEST_STALL);
-        Self { failures: 0, breakages: 0, strikes: 0, stalls: 0, stall, seen: score }
+        Self { failures: 0, breakages: 0, strikes: 0, stalls: 0, stall, seen: score, doubts_provider: false }
     }
 
     pub fn count(&self) -> u32 {
@@ -50,8 +54,20 @@ impl Tries {
         self.stall * (1 << self.stalls)
     }
 
+    /// Whether another sending would be dear, with nothing to say if the fault is the request's or the provider's.
+    pub fn take_doubt(&mut self) -> bool {
+        std::mem::take(&mut self.doubts_provider)
+    }
+
+    /// A probe was answered, so the failures before it were no sign of an outage that is still on.
+    pub fn vouched(&mut self, score: Score) {
+        self.seen.failed = score.failed;
+    }
+
     /// Whether to try again.
-    pub fn stalled(&mut self) -> bool {
+    pub fn stalled(&mut self, score: Score) -> bool {
+        self.doubts_provider = score.answered == self.seen.answered && self.stall_window() >= TELLING_SILENCE;
+        self.seen.answered = score.answered;
         self.stalls += 1;
         self.stalls < STALLS
     }
@@ -70,6 +86,7 @@ impl Tries {
         if self.strikes >= STRIKES || (self.breakages >= BREAKAGES && singled_out) {
             return None;
         }
+        self.doubts_provider = self.breakages >= BREAKAGES;
         let back_off = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(self.failures - 1)).min(LONGEST_WAIT);
         let half = back_off / 2;
         Some(retry_after.unwrap_or_default().max(half) + half.mul_f64(fastrand::f64()))

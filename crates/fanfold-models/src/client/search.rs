@@ -3,7 +3,7 @@
 use fanfold_core::{Block, Cost, Effort, Hit, Host, Preamble, Reply, Turn, excerpt};
 use serde_json::Value;
 
-use super::{Candidate, Client, Unanswered};
+use super::{Candidate, Client, Purpose, Unanswered};
 use crate::{Request, openai::responses::search_sources};
 
 /// Anthropic and OpenAI both charge $10 for a thousand searches.
@@ -43,7 +43,7 @@ impl Client {
             )));
         }
         let (preamble, turns) = (Preamble { system: SYSTEM.into(), tools: Vec::new() }, [Turn::Task(query.into())]);
-        let mut searcher = Self { searches: true, ..Self::new(candidates, self.stall, self.hands_over) };
+        let mut searcher = Self { purpose: Purpose::Search, ..Self::new(candidates, self.stall, self.hands_over) };
         searcher.ask(Request { preamble: &preamble, turns: &turns }, host).await.map(|reply| findings(&reply))
     }
 }

@@ -152,10 +152,36 @@ async fn the_last_successes_before_an_outage_blame_nobody() {
 
 #[tokio::test(start_paused = true)]
 async fn the_stall_window_doubles_for_six_tries() {
-    let line = line("m", |seen| Err(Fault::Stalled(format!("silent for {:?}", seen.stall))));
+    let silent = |stall| Err(Fault::Stalled(format!("silent for {stall:?}")));
+    let line = line("m", move |seen| if seen.prompt == "0" { silent(seen.stall) } else { Ok(WORK) });
     let crowd = Crowd::ask(&[&line], 1).await;
     let failure = Failure::new(Cause::Stalled, "m: silent for 5760s, after 6 tries");
     assert_eq!(crowd.answers, [Err(Halt::from(failure).into())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_that_goes_silent_blocks_with_one_request_lost_for_each_agent() {
+    let crowd = Crowd::ask(&[&line("m", |_| Err(Fault::Stalled("silent".into())))], 8).await;
+    assert!(crowd.answers.iter().all(is_blocked));
+    assert_eq!(crowd.took.as_secs() / 60, 10);
+    let dear = |recording: &Recording| recording.reservations.iter().filter(|it| it.most.dollars() > 0.1).count();
+    assert_eq!(crowd.recordings.iter().map(dear).collect::<Vec<_>>(), [1; 8]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_always_breaks_is_given_up_even_when_it_is_alone() {
+    let line = line("m", |seen| if seen.prompt == "0" { Err(Fault::broken("cut")) } else { Ok(WORK) });
+    let crowd = Crowd::ask(&[&line], 1).await;
+    assert_eq!((cause(&crowd.answers[0]), crowd.requests()), (Some(Cause::ApiError), 12));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_that_never_comes_is_not_waited_for_for_ever() {
+    for (retry_after, minutes) in [(90, 10), (3_600, 120)] {
+        let crowd = Crowd::ask(&[&line("m", move |_| throttled(Some(retry_after)))], 4).await;
+        assert!(crowd.answers.iter().all(is_blocked));
+        assert_eq!(crowd.took.as_secs() / 60, minutes);
+    }
 }
 
 fn spent_for_an_hour(seen: Seen<'_>) -> Result<Duration, Fault> {

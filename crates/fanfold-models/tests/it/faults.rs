@@ -168,7 +168,11 @@ async fn silence_before_or_within_a_stream_is_a_stall() {
 
 #[tokio::test]
 async fn keep_alives_are_not_silence_but_ten_minutes_of_them_are_a_stall() {
-    let server = Server::sequence([Response::keep_alives(Duration::from_millis(1)), Response::text("ok")]);
+    let server = Server::sequence([
+        Response::keep_alives(Duration::from_millis(1)),
+        Response::text("probed"),
+        Response::text("ok"),
+    ]);
     let mut rig = Rig::new(&server);
     rig.stall = Some(Duration::from_mins(5));
     let clock = async {
@@ -185,7 +189,7 @@ async fn keep_alives_are_not_silence_but_ten_minutes_of_them_are_a_stall() {
         half_minutes / 2
     };
     let (reply, minutes) = tokio::join!(rig.ask(), clock);
-    assert_eq!((reply.unwrap().text(), rig.lost()), ("ok".to_owned(), vec![true, false]));
+    assert_eq!((reply.unwrap().text(), rig.lost()), ("ok".to_owned(), vec![true, false, false]));
     assert!(minutes >= 10, "{minutes}");
 }
 
