@@ -127,10 +127,11 @@ impl Order {
             return Arc::new(DryRun::new(self.settings.model.clone()));
         }
         self.site.project.fix_agent_types();
-        let instructions = self.site.project.instructions();
+        let toolbox = self.site.tools(&self.settings.policy, run);
+        let judge = std::cell::LazyCell::new(|| fanfold_tools::Toolbox::new(toolbox.clone()));
+        let instructions = self.site.project.instructions(&|path| judge.is_denied(path));
         notices.extend(instructions.warnings.iter().cloned());
         notices.extend(self.site.idle_rules(&self.settings.policy));
-        let toolbox = self.site.tools(&self.settings.policy, run);
         let agents = Arc::new(Builtin::new(
             Arc::new(router),
             BuiltinSetup {

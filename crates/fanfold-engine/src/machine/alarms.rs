@@ -9,7 +9,7 @@ use super::Origin;
 
 pub(super) enum Alarm {
     Timer { handle: Handle, key: TimerKey, origin: Origin },
-    Timeout { call: CallId, ms: u64 },
+    Timeout { call: CallId },
 }
 
 /// Orders alarms by when they are due, then by when they were set.
@@ -36,8 +36,9 @@ impl Alarms {
         id
     }
 
-    pub fn clear(&mut self, id: AlarmId) {
-        self.set.remove(&id);
+    /// Clears an alarm, and gives the time that it had left.
+    pub fn take(&mut self, id: AlarmId) -> Option<u64> {
+        self.set.remove(&id).map(|_| id.due.saturating_sub(self.clock))
     }
 
     pub fn pass(&mut self, ms: u64) {

@@ -22,6 +22,7 @@ struct Bid {
 impl Engine {
     pub(super) fn request_money(&mut self, call: CallId, least: Cost, most: Cost) {
         if self.running.get(&call).is_some_and(|running| running.intent.is_none()) {
+            self.suspend_timeout(call);
             self.purse.waiting.push_back(Bid { call, least, most });
         } else {
             self.effects.push_back(Effect::Proceed(call, None));
@@ -41,6 +42,7 @@ impl Engine {
                 Some(Bid { call, most, .. }) => {
                     let cost = most.min(left);
                     self.purse.in_flight.insert(call);
+                    self.run_timeout(call);
                     self.emit(Event::Reserved { call, cost });
                     self.once_durable(Effect::Proceed(call, Some(cost)));
                 }

@@ -2,11 +2,11 @@
 
 use std::{
     cmp::Reverse,
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     hash::Hash,
 };
 
-use fanfold_core::{CallId, Digest};
+use fanfold_core::{CallId, Digest, Seq};
 
 use super::History;
 
@@ -18,6 +18,8 @@ pub(crate) struct Claims {
     by_key: Index<Digest>,
     by_key_and_label: Index<(Digest, Option<String>)>,
     by_label: Index<String>,
+    /// The seats of the records that have not failed, by key and by when they were first asked for.
+    sound: BTreeMap<(Digest, Seq), usize>,
 }
 
 impl Claims {
@@ -30,6 +32,9 @@ impl Claims {
             claims.seats.push(Some(*id));
             claims.by_key.push(record.key, seat);
             claims.by_key_and_label.push((record.key, record.label.clone()), seat);
+            if record.failure().is_none() {
+                claims.sound.insert((record.key, record.first_asked), seat);
+            }
             if let (Some(label), 1..) = (&record.label, record.attempts) {
                 claims.by_label.push(label.clone(), seat);
             }
@@ -62,7 +67,10 @@ impl Claims {
         if let Some(retry) = self.seat_of_retry(seat, history) {
             self.seats.swap(seat, retry);
         }
-        self.seats[seat].take()
+        let id = self.seats[seat].take()?;
+        let record = history.record(id);
+        self.sound.remove(&(record.key, record.first_asked));
+        Some(id)
     }
 
     /// A call that failed swaps with an equal one that was asked for afterwards and did better. If that was a retry,
@@ -70,10 +78,7 @@ impl Claims {
     fn seat_of_retry(&self, seat: usize, history: &History) -> Option<usize> {
         let failed = history.record(self.seats[seat]?);
         let (failed_at, _) = failed.outcome.as_ref().filter(|_| failed.failure().is_some() && !failed.redo)?;
-        self.by_key.0.get(&failed.key)?.iter().copied().find(|&other| {
-            let later = self.seats[other].map(|id| history.record(id));
-            later.is_some_and(|later| later.first_asked > *failed_at && later.failure().is_none())
-        })
+        self.sound.range((failed.key, *failed_at)..(failed.key, Seq(u64::MAX))).next().map(|(_, seat)| *seat)
     }
 }
 

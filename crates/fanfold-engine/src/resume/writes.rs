@@ -37,7 +37,10 @@ impl Writes {
         let holders = folders.chain([Footprint::ANYWHERE, path]).filter_map(|holder| self.paths.get_key_value(holder));
         let prefix = if path == Footprint::ANYWHERE { String::new() } else { format!("{path}/") };
         let below = self.paths.range::<str, _>((Bound::Excluded(prefix.as_str()), Bound::Unbounded));
-        holders.chain(below.take_while(move |(written, _)| written.starts_with(&prefix)))
+        let below = below.take_while(move |(written, _)| written.starts_with(&prefix));
+        let is_out_of_reach =
+            move |written: &str| path == Footprint::ANYWHERE && written.starts_with(Footprint::TEMPORARY);
+        holders.chain(below.filter(move |(written, _)| !is_out_of_reach(written)))
     }
 }
 
@@ -61,5 +64,6 @@ mod tests {
         for (one, other) in [("src/a.rs", "src/b.rs"), ("src-old/a.rs", "src"), ("src/a.rs.bak", "src/a.rs")] {
             assert!(!overlaps(one, other) && !overlaps(other, one), "{one:?} and {other:?}");
         }
+        assert!(overlaps("$TMPDIR/plan", "$TMPDIR/plan") && !overlaps("$TMPDIR/plan", ""));
     }
 }

@@ -86,9 +86,9 @@ async fn tools_and_shell_share_one_temporary_folder() {
     for sandbox in sandboxes().into_iter().chain([Sandbox::Off]) {
         for parent in ["/tmp", "/var/tmp"] {
             let (site, host_file) = (Site::under(parent, sandbox), tempfile::NamedTempFile::new_in("/tmp").unwrap());
-            assert!(site.write("$TMPDIR/a", "tool").await.wrote().is_empty());
+            assert_eq!(site.write("$TMPDIR/a", "tool").await.wrote(), ["$TMPDIR/a"]);
             let output = site.bash(r#"cat "$TMPDIR/a"; echo shell > "$TMPDIR/b"; ln -s "$TMPDIR/b" "$TMPDIR/c""#).await;
-            assert_eq!((output.ok(), output.wrote()), ("tool", vec![]));
+            assert_eq!((output.ok(), output.wrote()), ("tool", vec!["$TMPDIR/b", "$TMPDIR/c"]));
             assert_eq!(site.read("$TMPDIR/c").await.ok(), "1\tshell\n");
             let path = host_file.path().to_str().unwrap();
             let hidden = sandbox != Sandbox::Off;

@@ -53,7 +53,10 @@ async fn a_stopped_command_still_reports_what_it_did() {
     for site in writing_sites() {
         let input = json!({ "command": r#"echo begun; touch file "$TMPDIR/ready"; sleep 600"# });
         let output = site.call_until(Tool::Bash, input, site.signalled("ready")).await;
-        assert_eq!((output.error(), output.wrote()), ("begun\n[Cancelled before it finished.]", vec!["file"]));
+        assert_eq!(
+            (output.error(), output.wrote()),
+            ("begun\n[Cancelled before it finished.]", vec!["$TMPDIR/ready", "file"])
+        );
         assert!(!output.footprint.command_failed);
 
         let output = site.call(Tool::Bash, json!({ "command": "touch late; yes", "timeout": 300 })).await;

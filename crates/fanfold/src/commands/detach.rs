@@ -20,6 +20,7 @@ use crate::{
     launch::Order,
     machine::Machine,
     options::OutputFlags,
+    revisit::Revisit,
     runs::{RunFolder, RunLock},
     site::Site,
     ui::Ui,
@@ -97,11 +98,12 @@ pub async fn worker(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     let journal = run.journal()?;
     let past = journal.past()?;
     let launch = past.state.launch.as_ref().ok_or_else(misused)?;
-    // The process before this one died only after the run had ended.
-    if past.state.ending.is_some() {
+    // The process before this one died after the run had ended, or after the user had asked for that.
+    if past.state.ending.is_some() || past.state.halted {
         return Ok(ExitCode::SUCCESS);
     }
-    let order = Order::recall(Site::open(machine, &launch.workspace, &launch.settings, ui)?, launch, &journal)?;
+    let site = Site::open(machine, &launch.workspace, &launch.settings, ui)?;
+    let order = Order { revisit: Revisit::unchanged(&past.state), ..Order::recall(site, launch, &journal)? };
     let router = order.router()?;
     order.carry_out(&run, lock, (journal, past, router), OutputFlags::default(), ui).await
 }

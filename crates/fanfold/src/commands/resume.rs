@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use fanfold_core::Policy;
+use fanfold_core::{CallId, Policy};
 
 use super::detach;
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     launch::Order,
     machine::Machine,
     options::{OutputFlags, SettingsFlags},
+    revisit::Revisit,
     runs::{Runs, find_call},
     site::Site,
     ui::Ui,
@@ -26,6 +27,9 @@ pub struct Args {
     /// Run this call again whatever is recorded, by its id or label
     #[arg(long, value_name = "CALL")]
     pub redo: Vec<String>,
+    /// For `retry RUN CALL`.
+    #[arg(skip)]
+    pub only: Option<CallId>,
     /// Accept stale results as they are
     #[arg(long)]
     pub keep_stale: bool,
@@ -78,8 +82,11 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
         order.script_path = Some(path);
     }
     order.args = args.input.resolve(order.args, &order.script)?;
-    order.redo = args.redo.iter().map(|name| find_call(&past.state, name)).collect::<Result<_>>()?;
-    order.keep_stale = args.keep_stale;
+    let redo = args.redo.iter().map(|name| find_call(&past.state, name)).collect::<Result<_>>()?;
+    order.revisit = match args.only {
+        Some(call) => Revisit::only(&[call], &past.state),
+        None => Revisit { redo, keep_stale: args.keep_stale, ..Revisit::default() },
+    };
 
     let router = order.router()?;
     if !args.plan {

@@ -17,6 +17,7 @@ use crate::{
     launch::Order,
     machine::Machine,
     options::{OutputFlags, SettingsFlags},
+    revisit::Revisit,
     runs::Runs,
     site::Site,
     ui::Ui,
@@ -52,8 +53,7 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         site,
         script,
         script_path,
-        redo: Vec::new(),
-        keep_stale: false,
+        revisit: Revisit::default(),
     };
     let past = Past::default();
     let router = order.router()?;

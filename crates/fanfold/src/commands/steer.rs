@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use fanfold_core::{CallId, CallStatus};
+use fanfold_core::CallId;
 use fanfold_engine::Command;
 
 use super::resume;
@@ -54,14 +54,12 @@ pub async fn retry(target: Target, machine: &Machine, ui: &Ui) -> Result<ExitCod
     if let Some(code) = steer(&run, Command::Retry(call), ui).await? {
         return Ok(code);
     }
-    let state = run.state()?;
-    let settled = |id: &CallId| {
-        let status = state.call(*id).map(|call| &call.status);
-        matches!(status, Some(CallStatus::Succeeded | CallStatus::Failed { recovered_by: Some(_), .. }))
-    };
-    let redo = call.filter(settled).map(|call| call.to_string()).into_iter().collect();
-    resume::resume(resume::Args { run: Some(run.path.display().to_string()), redo, ..Default::default() }, machine, ui)
-        .await
+    resume::resume(
+        resume::Args { run: Some(run.path.display().to_string()), only: call, ..Default::default() },
+        machine,
+        ui,
+    )
+    .await
 }
 
 /// Gives `None` if the run is not live.

@@ -114,3 +114,12 @@ fn concurrency_defaults_to_32_and_later_stages_go_first() {
     rig.launch(&["--concurrency", "1"]).expect_code(0);
     assert_eq!(rig.asked(), ["find a", "fix a", "find b", "fix b"]);
 }
+
+#[test]
+fn waiting_for_money_is_not_a_timeout() {
+    // The ceiling has room for one reservation, so the last call waits for longer than its own limit.
+    let rig = Rig::new("return await fan(8, { timeoutMs: 3000 })");
+    rig.model(|request| crate::rig::obey(request).after(std::time::Duration::from_millis(500)));
+    rig.launch(&["--max-cost", "0.6"]).expect_code(0);
+    assert_eq!(rig.server.tally().peak_concurrency, 1);
+}

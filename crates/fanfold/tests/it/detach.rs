@@ -92,3 +92,23 @@ fn the_watchdog_gives_up_after_five_restarts() {
     wait_until(|| run.ids("").is_empty());
     assert_contains(&rig.read(format!("{}/log", run.folder)), "restarted 5 times");
 }
+
+#[test]
+fn a_restart_undoes_neither_a_stop_nor_a_pause() {
+    if !require("ps") {
+        return;
+    }
+    let rig = Rig::new("return await fan(3)");
+    rig.model(|_| Response::silence());
+    let run = Detached::start(&rig, &["run", "flow.js"]);
+    rig.server.wait_for_request(1);
+    rig.run(&["stop", &rig.id(), "item 1"]).expect_code(0);
+    rig.server.wait_for_request(2);
+    run.kill_worker();
+    rig.server.wait_for_request(3);
+    rig.run(&["pause"]).expect_code(0);
+    wait_until(|| rig.events().iter().any(|event| event["type"] == "held"));
+    run.kill_worker();
+    run.wait().expect_code(130);
+    assert_eq!(rig.asked(), ["item 1", "item 2", "item 2"]);
+}

@@ -55,3 +55,28 @@ fn a_lost_one_of_three_identical_voters_is_not_taken_for_a_retry() {
         assert_eq!(rig.sent().len(), 1);
     }
 }
+
+#[test]
+fn a_later_call_that_quotes_the_answer_is_not_taken_for_a_retry() {
+    for body in [
+        "const seen = []
+         for (let round = 0; round < 3; round++) seen.push(...[await agent(`Known: ${seen}.`)].filter(Boolean))",
+        "const draft = await agent('Write it.'); await agent(`Write it. Review this draft: ${draft}`)",
+    ] {
+        let rig = Rig::new(body);
+        rig.when(|request| request.number() == 1, rejection());
+        rig.launch(&[]).expect_code(3);
+        rig.resume(&[]).expect_code(0);
+        assert!(!rig.sent().is_empty(), "what was lost is made good");
+    }
+}
+
+#[test]
+fn a_real_retry_is_recovered_beside_a_look_alike() {
+    let rig = Rig::new(
+        "const draft = await agent('Write it.'); await agent(`Write it. Review this draft: ${draft}`)
+         return await agent('Check.') ?? await agent('Check. Be brief.')",
+    );
+    rig.when(|request| ["Write it.", "Check."].contains(&request.prompt()), rejection());
+    assert_eq!(column(&rig.launch(&[]).report(3)["failures"], "recoveredBy"), ["null", "c4"]);
+}

@@ -1,6 +1,7 @@
 //! A stale result is not reused, and a writer is not blindly repeated.
 
 use fanfold_testkit::require;
+use serde_json::json;
 
 use crate::rig::{Expect, Rig, assert_contains};
 
@@ -81,4 +82,19 @@ fn a_call_that_saw_a_command_fail_runs_again_once_the_user_has_changed_the_works
     assert_eq!(rig.plan(&[]), ["reused", "stale"]);
     assert_eq!(rig.resume(&[]).says("files in the workspace have changed").result(), "mended");
     assert_eq!(rig.asked(), ["test", "test"]);
+}
+
+#[test]
+fn a_file_handed_over_in_tmp_makes_only_its_readers_stale() {
+    if !require("bwrap") {
+        return;
+    }
+    let rig = Rig::in_repository(
+        r"await agent(`plan\nBash echo ${args} > /tmp/plan.txt`)
+          await agent('bystander\nBash ls')
+          return [await agent('by tool\nRead /tmp/plan.txt\nReport'), await agent('by shell\nBash cat $TMPDIR/plan.txt\nReport')]",
+    );
+    rig.launch(&["first"]).expect_code(0);
+    assert_eq!(rig.resume(&["--args", r#""second""#]).result(), json!(["1\tsecond", "second"]));
+    assert!(!rig.asked().contains(&"bystander".to_owned()));
 }

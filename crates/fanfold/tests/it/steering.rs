@@ -118,3 +118,19 @@ fn retry_resumes_a_run_that_has_ended() {
     steer(&rig, "retry", "item 3");
     assert_eq!(rig.asked()[3..], ["item 2", "item 3"]);
 }
+
+#[test]
+fn retrying_one_call_leaves_the_others_as_the_user_left_them() {
+    let rig = Rig::new("return await fan(4)");
+    let gate = Gate::new();
+    let held = gate.clone();
+    rig.model(move |request| if request.number() == 1 { rejection() } else { obey(request).held(&held) });
+    let run = rig.begin(&["--concurrency", "1"]);
+    rig.server.wait_for_request(2);
+    steer(&rig, "stop", "item 3");
+    steer(&rig, "pause", "item 4");
+    steer(&rig, "retry", "item 1");
+    gate.open();
+    assert_eq!(column(&run.wait().report(4)["failures"], "label"), ["item 3"]);
+    assert_eq!(rig.asked(), ["item 1", "item 2", "item 1"]);
+}
