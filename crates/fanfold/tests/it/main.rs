@@ -7,6 +7,7 @@ mod config;
 mod conformance;
 mod crashes;
 mod detach;
+mod formats;
 mod hooks;
 mod journal;
 mod needs;
