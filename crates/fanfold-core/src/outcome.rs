@@ -113,7 +113,7 @@ impl fmt::Display for Pause {
                 write!(f, "{count} calls in a row failed with {}, most recently: {}", last.cause, last.message)
             }
             Self::Needs(unsettled) => write!(f, "{unsettled}; {}", unsettled.remedy()),
-            Self::Question => f.write_str("the script is waiting for an answer"),
+            Self::Question => f.write_str("the script asked a question"),
             Self::User => f.write_str("paused on request"),
         }
     }

@@ -84,8 +84,8 @@ pub struct Engine {
     held: BTreeSet<CallId>,
     slots_taken: usize,
     steps_taken: usize,
-    /// Steps that a dry run has started.
-    placeholders: u32,
+    /// The depth of the first step that a dry run started.
+    first_placeholder: Option<u32>,
     /// Calls replayed or started, against `max_agents`.
     agents: u64,
     max_agents: u64,
@@ -149,7 +149,7 @@ impl Engine {
             held: BTreeSet::new(),
             slots_taken: 0,
             steps_taken: 0,
-            placeholders: 0,
+            first_placeholder: None,
             agents: 0,
             max_agents,
             failure_streak: None,

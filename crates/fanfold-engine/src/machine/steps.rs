@@ -8,18 +8,20 @@ use super::{Engine, Stage};
 pub const STEPS_AT_ONCE: usize = 32;
 
 /// A placeholder may never end a script's loop, and no ceiling counts steps.
-const MOST_PLACEHOLDERS: u32 = 100_000;
+const LONGEST_CHAIN: u32 = 10_000;
 
 impl Engine {
     pub(super) fn admit_steps(&mut self) {
         while matches!(self.stage, Stage::Running) && (self.steps_taken < STEPS_AT_ONCE || self.settings.dry_run) {
             let next = self.step_queue.first().map(|&(.., id)| id);
             let Some(id) = next.filter(|id| self.calls[id].suspended_at <= self.durable) else { return };
-            self.placeholders += u32::from(self.settings.dry_run);
-            if self.placeholders > MOST_PLACEHOLDERS {
-                let error =
-                    ScriptError::new(format!("the script asked for over {MOST_PLACEHOLDERS} placeholder steps"));
-                return self.end(Ending::Failed(error.with_hint("give its loop an end that placeholders can meet")));
+            let depth = self.calls[&id].depth;
+            if self.settings.dry_run
+                && depth.saturating_sub(*self.first_placeholder.get_or_insert(depth)) > LONGEST_CHAIN
+            {
+                let message = format!("the script asked for over {LONGEST_CHAIN} placeholders, one after another");
+                let error = ScriptError::new(message).with_hint("give its loop an end that placeholders can meet");
+                return self.end(Ending::Failed(error));
             }
             self.dequeue(id);
             let plan = (self.planner)(&self.calls[&id].call);

@@ -182,3 +182,8 @@ fn a_dry_run_gives_placeholders_and_touches_nothing() {
     assert_eq!(rig.launch(&["--dry-run"]).result(), json!([ran, "ok", ["file-1", "file-2"], 0]));
     assert!(!rig.workspace().join("a.txt").exists());
 }
+
+#[test]
+fn a_loop_that_no_placeholder_ends_fails_a_dry_run() {
+    keyless("while (await fanfold.now() === 0);").launch(&["--dry-run"]).expect_code(1).says("one after another");
+}
