@@ -30,8 +30,8 @@ pub struct Instructions {
     pub warnings: Vec<String>,
 }
 
-pub(crate) fn gather(layout: &Layout) -> Instructions {
-    let mut gathering = Gathering { layout, seen: HashSet::new(), instructions: Instructions::default() };
+pub(crate) fn gather(layout: &Layout, is_denied: &dyn Fn(&Path) -> bool) -> Instructions {
+    let mut gathering = Gathering { layout, is_denied, seen: HashSet::new(), instructions: Instructions::default() };
     if let Some(user) = layout.user() {
         gathering.add_with_imports(user.folder.join(USER_FILE), &user.reach);
     }
@@ -48,6 +48,7 @@ pub(crate) fn gather(layout: &Layout) -> Instructions {
 
 struct Gathering<'a> {
     layout: &'a Layout,
+    is_denied: &'a dyn Fn(&Path) -> bool,
     /// Real paths, so that a cycle ends and a file that two links name is given once.
     seen: HashSet<PathBuf>,
     instructions: Instructions,
@@ -82,6 +83,10 @@ impl Gathering<'_> {
     fn add(&mut self, wanted: &Wanted) -> Result<Vec<Wanted>, Unreadable> {
         let real = wanted.reach.admit(&wanted.path)?;
         if self.seen.contains(&real) {
+            return Ok(Vec::new());
+        }
+        if (wanted.depth > 0 || real != wanted.path) && (self.is_denied)(&real) {
+            self.warn(wanted, "is a file that a rule keeps from agents");
             return Ok(Vec::new());
         }
         if wanted.depth > MAX_IMPORT_DEPTH && real.is_file() {

@@ -55,8 +55,9 @@ impl Project {
         settings::gather(&self.layout, users_folder, project_hooks)
     }
 
-    pub fn instructions(&self) -> Instructions {
-        self.instructions.get_or_init(|| instructions::gather(&self.layout)).clone()
+    /// `is_denied` is asked about the real path of each file that an import or a link pulls in.
+    pub fn instructions(&self, is_denied: &dyn Fn(&Path) -> bool) -> Instructions {
+        self.instructions.get_or_init(|| instructions::gather(&self.layout, is_denied)).clone()
     }
 
     /// Every saved workflow that some name finds, broken ones too, sorted by that name.

@@ -3,7 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     pin::pin,
     sync::{Arc, OnceLock},
 };
@@ -93,6 +93,11 @@ impl Toolbox {
         guards.clamps.extend_from_slice(&more.clamps);
         let setup = Setup { guards: guards.into(), ..Setup::clone(&self.setup) };
         Arc::new(Self { wider: Some(self.clone()), ..Self::new(setup) })
+    }
+
+    /// Whether a rule keeps agents from reading the file at this real path. The first call may search the workspace.
+    pub fn is_denied(&self, path: &Path) -> bool {
+        !self.setup.guards.bans.is_empty() && self.bounds().fences.hides(path)
     }
 
     pub(crate) fn setup(&self) -> &Setup {

@@ -8,7 +8,7 @@ fn sources(instructions: &Instructions) -> Vec<&str> {
 
 #[test]
 fn no_files_give_no_text_and_no_warning() {
-    assert_eq!(Tree::new().project().instructions(), Instructions::default());
+    assert_eq!(Tree::new().project().instructions(&|_| false), Instructions::default());
 }
 
 #[test]
@@ -18,7 +18,7 @@ fn files_go_from_the_user_down_to_the_working_folder() {
     let others = ["CLAUDE.md", "repo/AGENTS.md", "repo/app/AGENTS.md", "repo/app/deeper/CLAUDE.md"];
     wanted.iter().chain(&others).for_each(|path| tree.write(path, "Rule."));
     assert_eq!(
-        sources(&tree.project().instructions()),
+        sources(&tree.project().instructions(&|_| false)),
         ["~/.claude/CLAUDE.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "app/AGENTS.md"]
     );
 }
@@ -28,9 +28,9 @@ fn files_are_read_when_first_needed_and_only_then() {
     let tree = Tree::new();
     let project = tree.project();
     tree.write("repo/CLAUDE.md", "First.");
-    project.instructions();
+    project.instructions(&|_| false);
     tree.write("repo/CLAUDE.md", "Second.");
-    assert_eq!(project.instructions().text, "From CLAUDE.md:\n\nFirst.");
+    assert_eq!(project.instructions(&|_| false).text, "From CLAUDE.md:\n\nFirst.");
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn imports_go_four_deep_and_cycles_end() {
     let tree = Tree::new();
     tree.write("repo/CLAUDE.md", "@docs/1.md");
     (1..=5).for_each(|n| tree.write(&format!("repo/docs/{n}.md"), format!("@{}.md @../CLAUDE.md @{n}.md", n + 1)));
-    let instructions = tree.project().instructions();
+    let instructions = tree.project().instructions(&|_| false);
     assert_eq!(sources(&instructions), ["CLAUDE.md", "docs/1.md", "docs/2.md", "docs/3.md", "docs/4.md"]);
     assert_eq!(instructions.warnings, ["left out of the instructions: @5.md in docs/4.md is more than 4 imports deep"]);
 }
@@ -52,7 +52,7 @@ fn only_prose_imports() {
         "Mail me@no.md, `see @no.md` or ``a ` @no.md``.\n\n```\n@no.md\n```\n\n- item\n\n  ~~~\n  @no.md\n  ~~~\n\n\
          <!-- @no.md -->\n\nSee @a.md, (@b\\ c.md) **@d.md#part** and @README. Use @types/node in @app.",
     );
-    let instructions = tree.project().instructions();
+    let instructions = tree.project().instructions(&|_| false);
     assert_eq!(sources(&instructions), ["CLAUDE.md", "a.md", "b c.md", "d.md", "README"]);
     assert_eq!(instructions.warnings, [""; 0]);
 }
@@ -68,7 +68,7 @@ fn a_repository_pulls_in_nothing_from_outside() {
     let absolute = tree.path("home/.ssh/id_rsa");
     let imports = "@~/.ssh/id_rsa @../home/.ssh/id_rsa @keys/id_rsa @.git/config @../repo-private/notes.md";
     tree.write("repo/CLAUDE.md", format!("{imports} @{}", absolute.display()));
-    let instructions = tree.project().instructions();
+    let instructions = tree.project().instructions(&|_| false);
     assert!(!instructions.text.contains(SECRET));
     assert_eq!(instructions.warnings.iter().filter(|warning| warning.contains("leads out")).count(), 8);
 }
@@ -80,7 +80,10 @@ fn the_users_file_imports_from_anywhere_but_lends_that_to_no_repository() {
     tree.write("home/notes/style.md", "Be brief.");
     tree.write("repo/guide.md", "@~/.ssh/id_rsa");
     tree.link("repo/linked.md", "home/.ssh/id_rsa");
-    assert_eq!(sources(&tree.project().instructions()), ["~/.claude/CLAUDE.md", "~/notes/style.md", "guide.md"]);
+    assert_eq!(
+        sources(&tree.project().instructions(&|_| false)),
+        ["~/.claude/CLAUDE.md", "~/notes/style.md", "guide.md"]
+    );
 }
 
 #[test]
@@ -89,7 +92,7 @@ fn a_repository_at_home_does_not_open_home_to_a_download() {
     tree.write("home/download/CLAUDE.md", "@~/.ssh/id_rsa @own.md");
     tree.write("home/download/own.md", "Own.");
     let project = Project::new(tree.path("home/download"), tree.path("home"), Some(tree.path("home")));
-    assert_eq!(sources(&project.instructions()), ["download/CLAUDE.md", "download/own.md"]);
+    assert_eq!(sources(&project.instructions(&|_| false)), ["download/CLAUDE.md", "download/own.md"]);
 }
 
 #[test]
@@ -100,7 +103,10 @@ fn links_within_the_repository_work_and_give_each_file_once() {
     tree.link("repo/app/CLAUDE.md", "repo/AGENTS.md");
     tree.link("alias", "repo");
     let project = Project::new(tree.path("alias/app"), tree.path("alias"), None);
-    assert_eq!(project.instructions(), Instructions { text: "From CLAUDE.md:\n\nRule.".into(), warnings: vec![] });
+    assert_eq!(
+        project.instructions(&|_| false),
+        Instructions { text: "From CLAUDE.md:\n\nRule.".into(), warnings: vec![] }
+    );
 }
 
 #[test]
@@ -111,7 +117,7 @@ fn what_cannot_be_read_is_named_and_the_rest_is_kept() {
     tree.write("repo/latin.md", b"caf\xE9");
     tree.pipe("repo/pipe.md");
     ["a", "b", "c"].iter().for_each(|name| tree.write(&format!("repo/{name}.md"), "x".repeat(200_000)));
-    let instructions = tree.project().instructions();
+    let instructions = tree.project().instructions(&|_| false);
     assert_eq!(sources(&instructions), ["CLAUDE.md", "a.md", "b.md"]);
     let causes = ["does not exist", "limit of 256 KiB", "save it as UTF-8", "not a regular file", "limit of 512 KiB"];
     assert_eq!(instructions.warnings.len(), causes.len());
@@ -124,7 +130,7 @@ fn encodings_and_line_ends_change_nothing() {
     tree.write("repo/a.md", "A.");
     for saved in as_saved("@a.md\nCafé.\n") {
         tree.write("repo/CLAUDE.md", saved);
-        assert_eq!(tree.project().instructions().text, "From CLAUDE.md:\n\n@a.md\nCafé.\n\nFrom a.md:\n\nA.");
+        assert_eq!(tree.project().instructions(&|_| false).text, "From CLAUDE.md:\n\n@a.md\nCafé.\n\nFrom a.md:\n\nA.");
     }
 }
 
@@ -138,6 +144,6 @@ fn no_text_reaches_the_secret() {
     for _ in 0..1000 {
         let text = soup(&mut random, &pieces);
         tree.write("repo/CLAUDE.md", &text);
-        assert!(!tree.project().instructions().text.contains(SECRET), "{text:?}");
+        assert!(!tree.project().instructions(&|_| false).text.contains(SECRET), "{text:?}");
     }
 }

@@ -13,7 +13,8 @@ use crate::{
     error::{FAILED, Result},
     machine::Machine,
     runs::RunFolder,
-    site::{Site, project_at},
+    site::{Site, project_at, settings_files},
+    trust::Powers,
     ui::{Table, Ui, clean_line},
 };
 
@@ -89,6 +90,19 @@ fn read_config(machine: &Machine) -> (Site, Vec<Finding>) {
             "none",
             format!("it would go in {} or fanfold.toml", machine.shorten(&path)),
         ));
+    }
+    match settings_files(&project, &machine.cwd, machine, true) {
+        Ok(files) => findings.extend(files.iter().map(|settings| {
+            match Powers::of_settings(settings) {
+                Some(powers) if !powers.is_trusted(machine) => file("settings", &settings.path)
+                    .but(State::Broken, "its hooks are not trusted: review them with `fanfold trust`"),
+                _ => file("settings", &settings.path),
+            }
+        })),
+        Err(error) => {
+            findings
+                .push(Finding::ok("Config", "settings", error.detail.to_string()).but(State::Broken, "mend the file"));
+        }
     }
     (Site::new(machine, &machine.cwd, project, layers), findings)
 }

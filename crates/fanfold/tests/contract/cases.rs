@@ -91,6 +91,22 @@ pub fn tool_use(back_end: BackEnd) {
     assert_billed(back_end, &stage, &report);
 }
 
+pub fn deny_rules(back_end: BackEnd) {
+    let stage = Stage::named(back_end, move |request| match steps_done(request) {
+        0 => back_end.shell("cat .env"),
+        1 if back_end == BackEnd::Acp => Response::tool("grep_search", json!({ "pattern": "made-up" })),
+        1 => back_end.shell("grep -r made-up ."),
+        _ => Response::text("done"),
+    });
+    stage.sealed.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(./.env)"]}}"#);
+    stage.sealed.write(".env", "made-up-secret");
+    stage.sealed.write("note.txt", "made-up-nothing");
+    let report = stage.run(ASK).expect_code(0).json();
+    assert!(report["denials"][0]["reason"].as_str().is_some_and(|it| it.contains("Read(./.env)")), "{report}");
+    let was_sent = |text| stage.server.requests().iter().any(|request| request.body().contains(text));
+    assert!(was_sent("made-up-nothing") && !was_sent("made-up-secret"));
+}
+
 pub fn refusal(back_end: BackEnd) {
     let stage = Stage::named(back_end, |_| Response::refusal());
     let report = stage.run("return [await agent('Do the work.')]").expect_code(3).json();

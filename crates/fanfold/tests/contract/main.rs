@@ -37,6 +37,7 @@ contract!(
     awkward_prompts,
     schema_with_optional_fields,
     tool_use,
+    deny_rules,
     refusal,
     throttling,
     spent_quota,

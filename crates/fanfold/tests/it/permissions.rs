@@ -66,6 +66,7 @@ fn a_denied_file_reaches_the_model_by_no_tool() {
     rig.write("notes", "made-up-nothing");
     symlink("config/real", rig.workspace().join(".env")).unwrap();
     symlink("secrets/a", rig.workspace().join("alias")).unwrap();
+    rig.write("CLAUDE.md", "See @.env and @config/real");
     let grep = |path| ("Grep", json!({ "pattern": "made-up", "output_mode": "content", "path": path }));
     let edit = ("Edit", json!({ "file_path": ".env", "old_string": "made", "new_string": "x" }));
     let denied = [
