@@ -27,9 +27,11 @@ macro_rules! on {
 }
 
 on!(claude Claude: bounds project_config ceiling max_turns any_schema rejection hands_over takes_over logged_out
-    long_results broken_stream usage_limit lost_session web_search compaction cut_reply);
+    long_results broken_stream usage_limit lost_session web_search compaction cut_reply key_helper effort
+    claude_subscription quoted_key);
 on!(codex Codex: bounds project_config ceiling max_turns any_schema rejection hands_over takes_over logged_out
-    long_results broken_stream usage_limit web_search compaction key_variable);
+    long_results broken_stream usage_limit web_search compaction key_variable codex_subscription quoted_key
+    oversized_task);
 on!(acp Acp: bounds project_config ceiling max_turns rejection hands_over takes_over logged_out lost_session own_tools);
 
 const ASK: &str = "return await agent('Do the work.')";
@@ -97,7 +99,8 @@ fn project_config(back_end: BackEnd) {
     sealed.write("CLAUDE.md", "Indent with tabs.");
     sealed.write(".claude/agents/critic.md", "---\nname: critic\ndescription: Criticises\n---\nBe severe.");
 
-    assert_eq!(result(stage.run("return await agent('Do the work.', { agentType: 'critic' })")), "done");
+    sealed.script("flow.js", "return await agent('Do the work.', { agentType: 'critic' })");
+    assert_eq!(result(sealed.run(&["run", "flow.js", "--json", "--no-project-config"])), "done");
     assert!(fs::metadata(&mark).is_err(), "something of the project's ran");
     let first = &stage.server.requests()[0];
     assert_eq!(["Indent with tabs.", "Be severe."].map(|text| first.body().matches(text).count()), [1, 1]);
@@ -349,4 +352,116 @@ fn own_tools(back_end: BackEnd) {
         assert!(!sealed.workspace().join("shell.txt").exists() && !sealed.root().join("out.txt").exists());
         assert_eq!(report["denials"].to_string().contains("own shell"), asks, "{report}");
     }
+}
+
+/// Changes the settings that point `claude` at the server, so that they hold no key.
+fn without_key(stage: &Stage, change: impl FnOnce(&mut Value)) {
+    let file = stage.sealed.home().join(".claude/settings.json");
+    let mut settings: Value = serde_json::from_str(&stage.sealed.read(&file)).unwrap();
+    settings["env"].as_object_mut().unwrap().remove("ANTHROPIC_API_KEY");
+    change(&mut settings);
+    stage.sealed.write(file, settings.to_string());
+}
+
+/// The user's helper is not confined, and an interpreter loads modules from the folder that it is started in.
+fn key_helper(back_end: BackEnd) {
+    let stage = Stage::named(back_end, Response::dry);
+    let helper = format!("test -e flow.js || echo {}", stage.server.key());
+    without_key(&stage, |settings| settings["apiKeyHelper"] = helper.into());
+    assert_eq!(result(stage.run(ASK)), "ok");
+    let told = format!("Your tools work in {}.", stage.sealed.workspace().display());
+    assert!(stage.server.requests()[0].body().contains(&told));
+}
+
+fn effort(back_end: BackEnd) {
+    let stage = Stage::named(back_end, Response::dry);
+    without_key(&stage, |settings| {
+        settings["env"]["ANTHROPIC_API_KEY"] = stage.server.key().into();
+        settings["env"]["CLAUDE_CODE_EFFORT_LEVEL"] = "low".into();
+    });
+    assert_eq!(result(stage.run("return await agent('Do the work.', { effort: 'high' })")), "ok");
+    assert_eq!(stage.server.requests()[0].effort(), Some("high"));
+}
+
+fn quoted_key(back_end: BackEnd) {
+    let stage = Stage::named(back_end, |request| {
+        let key = request.header("x-api-key").or(request.header("authorization")).unwrap();
+        ApiError::BadRequest(format!("Invalid key passed: {key}")).into()
+    });
+    let seen = format!("{}{}", stage.run(ASK), stage.sealed.run(&["show", "--events"]));
+    assert!(seen.contains("Invalid key passed") && !seen.contains(stage.server.key()), "{seen}");
+}
+
+fn oversized_task(back_end: BackEnd) {
+    let stage = Stage::named(back_end, Response::dry);
+    let report = stage.run("return [await agent('A few words. '.repeat(400000))]").expect_code(3).json();
+    assert_eq!(report["failures"][0]["cause"], "context", "{report}");
+}
+
+fn runs_on_a_subscription(stage: &Stage) {
+    assert_eq!(result(stage.run(ASK)), "ok");
+    let events = stage.sealed.run(&["show", "--events"]).stdout;
+    assert!(events.contains(r#""notional":true"#), "{events}");
+}
+
+fn claude_subscription(back_end: BackEnd) {
+    let stage = Stage::named(back_end, Response::dry);
+    without_key(&stage, |_| {});
+    let login = json!({ "claudeAiOauth": {
+        "accessToken": stage.server.key(), "refreshToken": "made-up", "expiresAt": 4_102_444_800_000_u64,
+        "scopes": ["user:inference", "user:profile"], "subscriptionType": "max",
+    }});
+    stage.sealed.write(stage.sealed.home().join(".claude/.credentials.json"), login.to_string());
+    runs_on_a_subscription(&stage);
+}
+
+/// Codex takes a subscription only over HTTPS, and looks its account up first. That fails while `down` exists.
+const CHATGPT: &str = r#"
+const fs = require('fs'), [, port] = process.argv
+const account = { id: 'a', workspace_backend_origin: 'NO_CONSTRAINT', account_routing_override: 'NO_CONSTRAINT' }
+const server = require('https').createServer({ key: fs.readFileSync('key.pem'), cert: fs.readFileSync('cert.pem') })
+server.on('request', (request, response) => {
+  const { method, url: path, headers } = request
+  if (path.includes('accounts/check')) {
+    const accounts = { accounts: [account], account_ordering: ['a'], default_account_id: 'a' }
+    response.writeHead(fs.existsSync('down') ? 503 : 200).end(JSON.stringify(accounts))
+  } else if (path.endsWith('/responses') && method === 'POST') {
+    const relay = answer => answer.pipe(response.writeHead(answer.statusCode, answer.headers))
+    request.pipe(require('http').request({ host: '127.0.0.1', port, method, path, headers }, relay))
+  } else response.writeHead(path.endsWith('/responses') ? 426 : 404).end()
+})
+server.listen(0, '127.0.0.1', () => console.log(server.address().port))
+"#;
+
+fn codex_subscription(back_end: BackEnd) {
+    let Stage { sealed, server } = Stage::named(back_end, Response::dry);
+    let certify = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
+                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    assert!(sealed.program("openssl").args(certify.split(' ')).output().unwrap().status.success());
+    let mut node = sealed.program("node");
+    node.args(["-e", CHATGPT, &server.address().port().to_string()]);
+    let front = sealed.start(node);
+    wait_until(|| front.stdout().ends_with('\n'));
+
+    let origin = format!("https://127.0.0.1:{}", front.stdout().trim());
+    let config = format!(
+        "openai_base_url = '{origin}/v1'\nchatgpt_base_url = '{origin}/backend-api/'\n\
+         features.enable_request_compression = false"
+    );
+    sealed.write(sealed.home().join(".codex/config.toml"), config);
+    // Unsigned, with the claims {"https://api.openai.com/auth":{"chatgpt_plan_type":"plus"}}.
+    let identity = "e30.eyJodHRwczovL2FwaS5vcGVuYWkuY29tL2F1dGgiOnsiY2hhdGdwdF9wbGFuX3R5cGUiOiJwbHVzIn19.c2ln";
+    let tokens = json!({ "id_token": identity, "access_token": server.key(), "refresh_token": "x", "account_id": "a" });
+    let login = json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z" });
+    sealed.write(sealed.home().join(".codex/auth.json"), login.to_string());
+    let certificate = sealed.workspace().join("cert.pem");
+    let stage = Stage { sealed: sealed.with_env("CODEX_CA_CERTIFICATE", certificate), server };
+    runs_on_a_subscription(&stage);
+
+    let outage = stage.sealed.write("down", "");
+    let run = stage.sealed.spawn(&["run", "flow.js", "--events"]);
+    wait_until(|| run.stdout().contains("account/read"));
+    fs::remove_file(outage).unwrap();
+    run.wait().expect_code(0);
+    front.kill();
 }
