@@ -225,7 +225,7 @@ impl<'a> Errand<'a> {
 
         let open_ended = model.output_tokens.is_none() && !price.is_metered() && self.purpose != Purpose::Probe;
         let searches = self.purpose == Purpose::Search;
-        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended, searches };
+        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended, searches, brief_bytes: None };
         let max_tokens = price.output_within(grant, prompt, most);
         let sending = Sending { request: self.request, name, model: id, max_tokens, manner, stall };
         let mut meter = Meter::default();

@@ -5,6 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fanfold_core::{Cost, Effort, Host, Preamble, Reply, Turn, Usage};
 
+use crate::anthropic::Lead;
+
 /// The tool through which a model gives an answer that must fit a schema.
 pub const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 
@@ -49,6 +51,8 @@ pub struct Manner {
     pub open_ended: bool,
     /// The request has no tools of its own, and is to use the provider's web search once.
     pub searches: bool,
+    /// The task opens with this many bytes that other agents' tasks have too.
+    pub brief_bytes: Option<usize>,
 }
 
 /// What a request has used so far. It outlives a cancelled request, so that one is counted too.
@@ -63,6 +67,8 @@ pub struct Meter {
     pub may_be_truncated: bool,
     /// Web searches, which have a fee each.
     pub searches: u32,
+    /// Other requests are waiting for this one's reply to begin.
+    pub lead: Option<Lead>,
 }
 
 #[async_trait]

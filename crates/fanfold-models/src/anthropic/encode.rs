@@ -130,6 +130,9 @@ impl<T> Marked<T> {
 pub fn body(sending: &Sending<'_>) -> Vec<u8> {
     let Request { preamble, turns } = sending.request;
     let mut messages = messages(sending.request, sending.name);
+    if let Some(bytes) = sending.manner.brief_bytes {
+        split_task(&mut messages, bytes);
+    }
 
     // Tools come first in the prompt, so a mark before the schema lets agents with different schemas share them.
     let last_shared_tool = preamble.tools.iter().rposition(|tool| tool.name != STRUCTURED_OUTPUT);
@@ -202,6 +205,18 @@ fn messages<'a>(request: Request<'a>, model: &str) -> Vec<Message<'a>> {
         }
     }
     messages
+}
+
+/// Later requests need no mark here, since those of the conversation take the brief in.
+fn split_task(messages: &mut [Message<'_>], brief_bytes: usize) {
+    let is_first_request = messages.len() == 1;
+    if let Some(Message { content, .. }) = messages.first_mut()
+        && let Some(Marked { item: Part::Text { text }, .. }) = content.first_mut()
+        && let Some((brief, rest)) = text.split_at_checked(brief_bytes)
+    {
+        *text = rest;
+        content.insert(0, Marked::new(Part::Text { text: brief }, is_first_request));
+    }
 }
 
 /// A message may not end in thinking, as one cut off by the output limit can.

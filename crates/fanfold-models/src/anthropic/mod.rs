@@ -1,5 +1,6 @@
 //! The Anthropic Messages API.
 
+mod briefs;
 mod decode;
 mod encode;
 mod error;
@@ -8,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use reqwest::StatusCode;
 
+pub use self::briefs::Lead;
 use crate::{
     Fault, Provider, Sending,
     http::{Address, Endpoint, Remote, Wire},
@@ -36,5 +38,5 @@ impl Wire for Messages {
 }
 
 pub fn provider(address: Address) -> Arc<dyn Provider> {
-    Arc::new(Remote::new(Messages, Endpoint::new(address, "/v1/messages", HEADERS)))
+    Arc::new(briefs::Briefed::new(Remote::new(Messages, Endpoint::new(address, "/v1/messages", HEADERS))))
 }

@@ -13,7 +13,7 @@ use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Decoder, Step, root_cause};
-use crate::{Fault, Meter};
+use crate::{Fault, Meter, anthropic::Lead};
 
 /// Several times the longest reply at one token an event. Keeps a server that never stops from filling memory.
 const STREAM_BYTES: usize = 64 << 20;
@@ -21,6 +21,7 @@ const STREAM_BYTES: usize = 64 << 20;
 const KEEP_ALIVE_PATIENCE: Duration = Duration::from_mins(10);
 /// A connection is reused only once its body has ended, which it does just after the closing event.
 const LINGER: Duration = Duration::from_millis(50);
+const CUT: &str = "the stream was cut before the reply ended";
 
 pub async fn read(
     response: Response,
@@ -34,13 +35,16 @@ pub async fn read(
     loop {
         let event = match timeout_at(progressed + patience, events.next()).await {
             Ok(Some(event)) => event.map_err(|error| broken(&error, stall))?,
-            Ok(None) => return Err(Fault::broken("the stream was cut before the reply ended")),
+            Ok(None) => return decoder.ended(meter).unwrap_or_else(|| Err(Fault::broken(CUT))),
             Err(_) => return Err(Fault::Stalled(format!("the stream held only keep-alives for {patience:?}"))),
         };
         let Some(data) = event.data.filter(|data| !data.is_empty()) else { continue };
         match decoder.event(&data, meter)? {
             Step::KeepAlive => {}
-            Step::Progress => progressed = Instant::now(),
+            Step::Progress => {
+                progressed = Instant::now();
+                meter.lead.take().into_iter().for_each(Lead::release_followers);
+            }
             Step::Done(reply) => {
                 meter.in_flight = false;
                 let _ = timeout(LINGER, events.next()).await;
@@ -48,6 +52,15 @@ pub async fn read(
             }
         }
     }
+}
+
+/// The body of a reply that is not streamed, within the same bounds.
+pub async fn whole(response: Response, stall: Duration) -> Result<Vec<u8>, Fault> {
+    let (mut chunks, mut body) = (bytes(response, stall), Vec::new());
+    while let Some(chunk) = chunks.next().await {
+        body.extend_from_slice(&chunk.map_err(|error| broken(&sse_stream::Error::Body(error.into()), stall))?);
+    }
+    Ok(body)
 }
 
 /// Silence is judged on bytes, because the parser drops the comments that some servers keep a stream alive with.

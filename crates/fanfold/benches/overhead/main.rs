@@ -90,6 +90,7 @@ fn main() {
         );
     }
     println!("\nA request with every default tool and an empty task is {} bytes.", fixed_prompt_bytes());
+    println!("50 agents with one brief of 8,000 tokens are billed as {:.0} input tokens.", tokens_for_a_shared_brief());
 }
 
 fn run(case: &Case, watch_memory: bool) -> Sample {
@@ -118,4 +119,16 @@ fn fixed_prompt_bytes() -> usize {
     sealed.script("one.js", "return agent('.')");
     sealed.run(&["run", "one.js"]).expect_code(0);
     server.requests()[0].body().len()
+}
+
+/// At a quarter more for a cache write and a tenth for a read, which is the dearest that any model has.
+fn tokens_for_a_shared_brief() -> f64 {
+    let server = Server::dry();
+    let sealed = Sealed::new_in(BINARY, SCRATCH).with_server(&server);
+    let brief = "const brief = 'A rule that every agent follows.'.repeat(1000)";
+    let calls = r"parallel(Array.from({ length: 50 }, (_, n) => () => agent(`${brief}\nTask ${n}.`)))";
+    sealed.script("brief.js", &format!("{brief}; return {calls}"));
+    sealed.run(&["run", "brief.js"]).expect_code(0);
+    let usage = server.tally().usage;
+    usage.input_tokens as f64 + 1.25 * usage.cache_write_tokens as f64 + 0.1 * usage.cache_read_tokens as f64
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod args;
+mod briefs;
 mod ceilings;
 mod config;
 mod conformance;

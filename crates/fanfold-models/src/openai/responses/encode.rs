@@ -103,7 +103,7 @@ enum Output<'a> {
 
 pub fn body(sending: &Sending<'_>, summaries: bool) -> Vec<u8> {
     let Request { preamble, turns } = sending.request;
-    let Manner { effort, thinks, open_ended, searches } = sending.manner;
+    let Manner { effort, thinks, open_ended, searches, .. } = sending.manner;
     let tools = preamble.tools.iter().map(|tool| Tool {
         name: &tool.name,
         description: &tool.description,
