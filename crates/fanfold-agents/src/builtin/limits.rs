@@ -106,6 +106,9 @@ impl Allowance {
         let ToolLimits { read_only, files, .. } = limits;
         let unbuilt = [("isolation", isolation.is_some()), ("files", files.is_some())];
         refuse_any(unbuilt, owner)?;
+        if let Some((written, meant)) = limits.disallowed_tools.iter().find_map(|entry| misspelt(entry)) {
+            return Err(format!("{owner} withholds `{written}`, which is no tool; did you mean `{meant}`?"));
+        }
         self.add_rules(limits, owner)?;
         self.access.read_only |= read_only;
         self.tools.retain(|&tool| {
@@ -123,6 +126,14 @@ fn refuse_any<const N: usize>(options: [(&str, bool); N], owner: &str) -> Result
             "{owner} sets `{option}`, which this version of fanfold does not support; remove it to run without"
         ))
     })
+}
+
+/// Withholding a tool that does not exist here is harmless, unless it was meant to be one that does.
+fn misspelt(entry: &str) -> Option<(&str, &'static str)> {
+    let name = entry.split('(').next()?.trim();
+    let is_slip =
+        |tool: &&str| !names_tool(name, tool) && strsim::osa_distance(&name.to_lowercase(), &tool.to_lowercase()) <= 1;
+    Some((name, NAMES.into_iter().find(is_slip)?))
 }
 
 fn unknown_tools(limits: &ToolLimits) -> impl Iterator<Item = &String> {

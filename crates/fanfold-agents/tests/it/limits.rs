@@ -53,6 +53,7 @@ fn a_limit_that_cannot_be_enforced_is_refused() {
         (json!({ "limits": { "files": [] } }), "files"),
         (json!({ "limits": { "bashCommandClamp": ["make"] } }), "bashCommandClamp"),
         (json!({ "limits": { "disallowedTools": ["Edit(src/**)"] } }), "Edit(src/**)"),
+        (json!({ "limits": { "disallowedTools": ["Task", "Bsah"] } }), "did you mean `Bash`?"),
         (json!({ "limits": { "tools": ["SlashCommand"] } }), "SlashCommand"),
         (json!({ "definition": { "limits": { "tools": ["Bash(git *"] } } }), "Bash(git *"),
         (json!({ "definition": { "isolation": "worktree" } }), "isolation"),

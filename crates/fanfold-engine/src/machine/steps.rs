@@ -10,6 +10,9 @@ pub const STEPS_AT_ONCE: usize = 32;
 /// A placeholder may never end a script's loop, and no ceiling counts steps.
 const LONGEST_CHAIN: u32 = 10_000;
 
+/// Keeps an endless loop of steps from filling the disk with its journal.
+const MOST_STEPS: u64 = 1_000_000;
+
 impl Engine {
     pub(super) fn admit_steps(&mut self) {
         while matches!(self.stage, Stage::Running) && (self.steps_taken < STEPS_AT_ONCE || self.settings.dry_run) {
@@ -22,6 +25,11 @@ impl Engine {
                 let message = format!("the script asked for over {LONGEST_CHAIN} placeholders, one after another");
                 let error = ScriptError::new(message).with_hint("give its loop an end that placeholders can meet");
                 return self.end(Ending::Failed(error));
+            }
+            if self.past.state.calls().len() as u64 > self.max_agents.saturating_add(MOST_STEPS) {
+                let error = ScriptError::new(format!("the script asked for over {MOST_STEPS} steps"));
+                return self
+                    .end(Ending::Failed(error.with_hint("look for an endless loop, or do more in each command")));
             }
             self.dequeue(id);
             let plan = (self.planner)(&self.calls[&id].call);
