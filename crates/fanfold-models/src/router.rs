@@ -44,6 +44,8 @@ pub struct RouterSetup<'a> {
     pub provider: Option<String>,
     /// Where downloaded models are kept.
     pub cache_dir: PathBuf,
+    /// Where agents may write. A program that is found there is not used.
+    pub writable: Vec<PathBuf>,
 }
 
 /// What a call asks of its model.
@@ -109,6 +111,12 @@ impl Router {
         self.tier_provider.as_deref()
     }
 
+    /// Another provider for the tiers, if they resolve on `name` and one is set up.
+    pub fn provider_besides(&self, name: &str) -> Option<&str> {
+        let other = self.ready().find(|source| source.is_tiered() && source.name != name)?;
+        (self.provider() == Some(name)).then_some(&other.name)
+    }
+
     /// One line for the launch: the default model, and any other provider that tiers could have resolved on.
     pub fn describe(&self) -> String {
         let Ok(chosen) = self.first_choice(Wanted::default()) else { return "no model provider is set up".to_owned() };
@@ -122,6 +130,10 @@ impl Router {
             line += ", also for tiers that no provider serves";
         } else if let Some(name) = tier_provider {
             line += &format!(", with tiers on {name}");
+        }
+        let preferred = self.sources.iter().take_while(|source| source.name != chosen.source.name);
+        for path in preferred.filter_map(|source| source.passed_over.as_ref()) {
+            line += &format!(", and not {}, which agents could change", path.display());
         }
         let others = self.ready().filter(|source| source.tiers().is_some()).map(|source| source.name.as_str());
         let others: Vec<_> =

@@ -108,6 +108,13 @@ impl Size {
     }
 }
 
+impl Request<'_> {
+    /// A guess at what `reply` used, for a coding program that reported nothing.
+    pub fn guess_usage(self, reply: &Reply) -> Usage {
+        Size::of(self, &reply.model).guess_usage(reply)
+    }
+}
+
 impl io::Write for Size {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.bytes += bytes.len() as u64;

@@ -29,6 +29,7 @@ pub struct Supervised {
     helper: Child,
     /// Owns the helper's lifeline.
     writer: JoinHandle<()>,
+    reader: JoinHandle<()>,
     complaints: JoinHandle<String>,
 }
 
@@ -74,21 +75,24 @@ impl Supervised {
                 && input.write_all((line + "\n").as_bytes()).await.is_ok()
             {}
         });
-        tokio::spawn(async move {
+        let reader = tokio::spawn(async move {
             let mut lines = BufReader::new(output).split(b'\n');
             while let Ok(Some(line)) = lines.next_segment().await {
                 let _ = received.send(String::from_utf8_lossy(&line).into_owned());
             }
         });
-        Ok((Self { helper, writer, complaints: tokio::spawn(last_words(errors)) }, Lines { to, from }))
+        Ok((Self { helper, writer, reader, complaints: tokio::spawn(last_words(errors)) }, Lines { to, from }))
     }
 
-    /// Ends the program and all that it started. Gives the last of what it wrote to standard error.
+    /// Ends the program and all that it started. Gives its exit code, if it had ended by itself, and the last of what
+    /// it wrote to standard error.
     pub async fn end(mut self) -> String {
+        let had_ended = self.reader.is_finished();
         self.writer.abort();
         let ended = async {
-            let _ = self.helper.wait().await;
-            (&mut self.complaints).await.unwrap_or_default()
+            let code = self.helper.wait().await.ok().and_then(|status| status.code()).filter(|_| had_ended);
+            let complaints = (&mut self.complaints).await.ok().filter(|words| !words.is_empty());
+            code.map(|code| format!("exit code {code}")).into_iter().chain(complaints).collect::<Vec<_>>().join(": ")
         };
         timeout(LAST_WAIT, ended).await.unwrap_or_default()
     }
@@ -103,7 +107,11 @@ impl Drop for Supervised {
 async fn last_words(mut errors: ChildStderr) -> String {
     let mut kept = Vec::new();
     while let Ok(1..) = errors.read_buf(&mut kept).await {
-        kept.drain(..kept.len().saturating_sub(KEPT_COMPLAINT_BYTES));
+        // Whole words go, since the end of a key could not be told from any other word.
+        if let Some(excess @ 1..) = kept.len().checked_sub(KEPT_COMPLAINT_BYTES) {
+            let rest_of_word = kept[excess..].iter().position(u8::is_ascii_whitespace).unwrap_or(0);
+            kept.drain(..excess + rest_of_word);
+        }
     }
     String::from_utf8_lossy(&kept).trim().to_owned()
 }

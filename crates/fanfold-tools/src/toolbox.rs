@@ -27,6 +27,8 @@ pub struct Setup {
     pub home: Option<PathBuf>,
     /// What agents must not read, besides the usual credential stores.
     pub hidden: Vec<PathBuf>,
+    /// The names of the [`Guest`]s that are set up. Each one's folders are hidden from every other agent.
+    pub guests: Vec<String>,
     /// The user's environment. Commands get only part of it.
     pub env: Vec<(OsString, OsString)>,
     /// A program that calls [`helper_main`](crate::helper_main) when its first argument is
@@ -142,6 +144,15 @@ impl Toolbox {
     pub async fn text(&self, path: String) -> io::Result<String> {
         let bounds = self.drawn().await.clone();
         tokio::task::spawn_blocking(move || files::text(&bounds, &path)).await?
+    }
+
+    /// Why Write would not change this file. The first call may search the workspace.
+    pub fn write_denial(&self, path: &Path, access: Access) -> Option<Denial> {
+        let (reason, needs) = match self.bounds().for_writing(&path.to_string_lossy(), access).err()? {
+            Rejection::Denied { reason, needs } => (reason, needs),
+            Rejection::Failed(reason) => (reason, None),
+        };
+        Some(Denial { tool: Tool::Write.name().into(), reason, needs })
     }
 
     /// Starts another maker's agent inside these bounds.

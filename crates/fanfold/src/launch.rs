@@ -139,6 +139,7 @@ impl Order {
                 toolbox,
                 searxng_url: self.site.config.searxng_url.clone(),
                 program_capacity: self.settings.concurrency,
+                program_folder: self.site.machine.state.join("programs"),
             },
         ));
         Arc::new(Steps::new(agents.toolbox(), agents))

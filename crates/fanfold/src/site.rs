@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use fanfold_core::{AgentDefinition, Config, Guards, Policy, ScriptError, Settings, WorkspaceState};
+use fanfold_core::{AgentDefinition, Api, Config, Guards, Policy, ScriptError, Settings, WorkspaceState};
 use fanfold_engine::Surroundings;
 use fanfold_models::{Router, RouterSetup};
 use fanfold_project::{Project, SettingsFile};
@@ -94,11 +94,13 @@ impl Site {
             effort: settings.effort,
             provider: settings.provider.clone(),
             cache_dir: self.machine.cache.clone(),
+            writable: [&self.workspace].into_iter().chain(&settings.policy.allow_write).cloned().collect(),
         })
     }
 
     pub fn tools(&self, policy: &Policy, run: &RunFolder) -> fanfold_tools::Setup {
         let Machine { home, state, config, program, .. } = &self.machine;
+        let guests = self.config.providers.iter().filter(|(_, provider)| provider.api == Some(Api::Acp));
         fanfold_tools::Setup {
             workspace: self.workspace.clone(),
             policy: Arc::new(policy.clone()),
@@ -110,6 +112,7 @@ impl Site {
             scratch: run.scratch_path(),
             home: home.clone(),
             hidden: [state, &run.path].into_iter().chain(config).cloned().collect(),
+            guests: guests.map(|(name, _)| name.clone()).collect(),
             env: std::env::vars_os().collect(),
             helper: program.clone(),
         }

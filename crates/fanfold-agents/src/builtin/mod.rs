@@ -10,7 +10,7 @@ mod structured;
 mod tool_calls;
 mod words;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use fanfold_core::{Backend, Call, Halt, Host, Job, Pause, Plan, Refusal, WEB_SEARCH};
@@ -33,6 +33,8 @@ pub struct BuiltinSetup {
     pub searxng_url: Option<String>,
     /// How many coding programs may run at once, in place of [`program_capacity`](crate::program_capacity).
     pub program_capacity: Option<usize>,
+    /// Where a coding program is started: an empty folder that agents cannot write, and the same in every leg.
+    pub program_folder: PathBuf,
 }
 
 pub struct Builtin {
@@ -46,7 +48,7 @@ pub struct Builtin {
 impl Builtin {
     pub fn new(router: Arc<Router>, setup: BuiltinSetup) -> Self {
         let toolbox = Arc::new(Toolbox::new(setup.toolbox.clone()));
-        let programs = Programs::new(router.clone(), setup.toolbox.clone(), toolbox.clone(), setup.program_capacity);
+        let programs = Programs::new(router.clone(), &setup, toolbox.clone());
         Self { router, toolbox, programs, setup, kits: Memo::new() }
     }
 

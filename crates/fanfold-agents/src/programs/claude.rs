@@ -1,9 +1,10 @@
 //! Claude Code, by the line protocol of its Agent SDK.
 
-use std::{mem::take, time::Duration};
+use std::{fs::DirBuilder, mem::take, os::unix::fs::DirBuilderExt, time::Duration};
 
 use async_trait::async_trait;
 use fanfold_core::{Activity, Block, StopReason, ToolCall, ToolResult, ToolSpec, Usage, WEB_SEARCH};
+use fanfold_models::STRUCTURED_OUTPUT;
 use serde_json::{Value, json};
 
 use super::{
@@ -17,7 +18,6 @@ use super::{
 const ARGUMENTS: &[&str] = &[
     "--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose", "--include-partial-messages",
     "--permission-mode=dontAsk", "--safe-mode", "--setting-sources=user", "--strict-mcp-config", "--disable-slash-commands",
-    r#"--settings={"disableAllHooks":true,"attribution":{"commit":"","pr":""}}"#,
 ];
 const BORROWING: [&str; 3] = ["--tools", "", "--allowedTools=mcp__fanfold"];
 const SEARCHING: [&str; 3] = ["--tools", WEB_SEARCH, "--allowedTools=WebSearch"];
@@ -64,16 +64,28 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
 }
 
 async fn start(brief: Brief<'_>, resumed: Option<&str>) -> Result<Box<Claude>, Trouble> {
-    let options =
-        [("model", Some(brief.route.id.clone())), ("effort", brief.effort()), ("resume", resumed.map(String::from))];
+    let mut settings = json!({ "disableAllHooks": true, "attribution": { "commit": "", "pr": "" } });
+    if let Some(effort) = brief.effort() {
+        // This variable outranks the flag, and the user's settings can set it.
+        settings["env"] = json!({ "CLAUDE_CODE_EFFORT_LEVEL": effort });
+    }
+    let options = [
+        ("settings", Some(settings.to_string())),
+        ("model", Some(brief.route.id.clone())),
+        ("effort", brief.effort()),
+        ("resume", resumed.map(String::from)),
+    ];
     let options: Vec<_> =
         options.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?))).collect();
     let tools = if brief.searches { SEARCHING } else { BORROWING };
     let arguments = ARGUMENTS.iter().copied().chain(tools).chain(options.iter().map(String::as_str));
-    let wire = Wire::start(brief, arguments, VARIABLES, brief.programs.setup.workspace.clone())?;
+    // What it runs for the user, such as an `apiKeyHelper`, is not confined, and may load code from where it starts.
+    let folder = &brief.programs.folder;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Trouble::unstarted)?;
+    let wire = Wire::start(brief, arguments, VARIABLES, folder.clone())?;
     wire.send(&json!({ "type": "control_request", "request_id": "initialize", "request": {
         "subtype": "initialize",
-        "systemPrompt": [brief.preamble.system],
+        "systemPrompt": [system_prompt(brief)],
         "systemPromptSnapshot": false,
         "title": "fanfold",
         "sdkMcpServers": [mcp::SERVER],
@@ -91,7 +103,8 @@ async fn start(brief: Brief<'_>, resumed: Option<&str>) -> Result<Box<Claude>, T
         compacting: false,
         searches: brief.searches,
     });
-    while let Ok(message) = claude.wire.receive().await {
+    let words = loop {
+        let Ok(message) = claude.wire.receive().await else { break "it exited".to_owned() };
         match message["type"].as_str() {
             Some("control_request") => drop(claude.serve(&message)),
             Some("control_response") if message["response"]["subtype"] == "success" => {
@@ -101,12 +114,25 @@ async fn start(brief: Brief<'_>, resumed: Option<&str>) -> Result<Box<Claude>, T
                     && (has("subscriptionType") || account["tokenSource"] == "CLAUDE_CODE_OAUTH_TOKEN");
                 return Ok(claude);
             }
-            Some("control_response" | "result") => break,
+            Some("control_response") => break text(&message["response"]["error"]),
+            Some("result") => break message["errors"].to_string(),
             _ => {}
         }
+    };
+    Err(brief.would_not_start(&words, &claude.end().await))
+}
+
+/// The program tells the model of the folder that it was started in, which is not where the lent tools work.
+fn system_prompt(brief: Brief<'_>) -> String {
+    let system = &brief.preamble.system;
+    if brief.preamble.tools.iter().all(|tool| tool.name == STRUCTURED_OUTPUT) {
+        return system.clone();
     }
-    let complaints = claude.end().await;
-    Err(Trouble::Unavailable(format!("it would not start; if it is old, run `claude update` ({complaints})")))
+    format!(
+        "{system}\n\nYour tools work in {}. Ignore any other \"primary working directory\" that you are told of, and \
+         whether it is a git repository: that is the host program's own folder, which you cannot reach.",
+        brief.programs.setup.workspace.display()
+    )
 }
 
 #[async_trait]

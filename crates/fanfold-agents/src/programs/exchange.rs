@@ -9,15 +9,17 @@ use std::{
 use fanfold_core::{Activity, Block, Halt, Host, StopReason, ToolCall, ToolResult, Turn};
 use fanfold_tools::Output;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    recap,
+    Programs, recap,
     session::{Event, Meter, Opened, Session, Trouble},
 };
 
 /// Programs ask for a tool's result before the reply has ended, and if the stream breaks there they wait for it.
 const REST_OF_REPLY: Duration = Duration::from_secs(2);
+/// A compaction or a tool of the program's own may take this many times the usual silence, and no more: it can hang too.
+const BUSY_SILENCES: u32 = 5;
 
 pub struct Exchange {
     session: Box<dyn Session>,
@@ -84,23 +86,35 @@ impl Exchange {
         self.own_result.as_ref().filter(|(id, _)| *id == call.id).map(|(_, output)| output.clone())
     }
 
+    /// Whether the last reply went ahead of its own end, where its usage is.
+    pub fn is_ahead(&self) -> bool {
+        !self.early.is_empty()
+    }
+
     /// Lets the program go on, which spends money, until it has something to show.
-    pub async fn listen(&mut self, meter: &mut Meter, patience: Patience, host: &dyn Host) -> Heard {
-        let (mut silence, mut busy, mut retrying_since) = (patience.silence, false, None);
+    pub async fn listen(
+        &mut self,
+        meter: &mut Meter,
+        patience: Patience,
+        programs: &Programs,
+        host: &dyn Host,
+    ) -> Heard {
+        let (mut silence, mut busy_until, mut retrying_since) = (patience.silence, None, None);
         loop {
             if !self.pass_on() {
                 return Heard::Trouble(Trouble::Crashed("it ended its turn without a reply".into()));
             }
+            let deadline = busy_until.unwrap_or_else(|| Instant::now() + silence);
             let event = tokio::select! {
                 biased;
                 () = host.cancelled() => return Heard::Halt(Halt::Stopped),
                 event = self.session.next(meter) => event,
                 () = host.paused(), if retrying_since.is_some() => return Heard::Halt(Halt::Stopped),
                 () = sleep(REST_OF_REPLY.min(silence)), if !self.waiting.is_empty() => return self.early_reply(),
-                () = sleep(silence), if !busy => return Heard::Trouble(Trouble::Stalled),
+                () = sleep_until(deadline) => return Heard::Trouble(Trouble::Stalled),
             };
-            let retried_since = retrying_since.take();
-            if (take(&mut busy) || retried_since.is_some()) && !matches!(event, Ok(Event::Busy(_))) {
+            let (retried_since, was_busy_until) = (retrying_since.take(), busy_until.take());
+            if (was_busy_until.is_some() || retried_since.is_some()) && !matches!(event, Ok(Event::Busy(_))) {
                 host.progress(Activity::Thinking);
             }
             silence = patience.silence;
@@ -109,14 +123,17 @@ impl Exchange {
                 Ok(Event::Alive) => {}
                 Ok(Event::Busy(activity)) => {
                     host.progress(activity);
-                    busy = true;
+                    busy_until = was_busy_until.or_else(|| Some(Instant::now() + silence * BUSY_SILENCES));
                 }
                 Ok(Event::Retrying { reason, wait }) => {
                     let since = retried_since.unwrap_or_else(Instant::now);
                     if since.elapsed() + wait > patience.outage {
                         return Heard::Trouble(Trouble::Outage(reason));
                     }
-                    host.progress(Activity::Retrying { reason, wait_ms: wait.as_millis() as u64 });
+                    host.progress(Activity::Retrying {
+                        reason: programs.scrub(&reason),
+                        wait_ms: wait.as_millis() as u64,
+                    });
                     self.waiting.clear();
                     (silence, retrying_since) = (silence + wait, Some(since));
                 }

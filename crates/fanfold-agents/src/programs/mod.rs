@@ -13,6 +13,7 @@ mod codex;
 mod exchange;
 mod mcp;
 mod recap;
+mod scrub;
 mod search;
 mod session;
 mod speaker;
@@ -20,6 +21,7 @@ mod wire;
 
 use std::{
     collections::HashMap,
+    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
@@ -30,11 +32,14 @@ use fanfold_tools::{Access, Setup, Tool, Toolbox};
 pub use speaker::Speaker;
 use tokio::{sync::Semaphore, time::Instant};
 
+use crate::BuiltinSetup;
+
 /// What all the programs of one leg of a run share.
 pub struct Programs {
     router: Arc<Router>,
     setup: Setup,
     toolbox: Arc<Toolbox>,
+    folder: PathBuf,
     capacity: Option<usize>,
     slots: OnceLock<Semaphore>,
     /// By route.
@@ -49,8 +54,17 @@ struct Closure {
 }
 
 impl Programs {
-    pub fn new(router: Arc<Router>, setup: Setup, toolbox: Arc<Toolbox>, capacity: Option<usize>) -> Self {
-        Self { router, setup, toolbox, capacity, slots: OnceLock::new(), closures: Mutex::default() }
+    pub fn new(router: Arc<Router>, setup: &BuiltinSetup, toolbox: Arc<Toolbox>) -> Self {
+        let (folder, capacity) = (setup.program_folder.clone(), setup.program_capacity);
+        Self {
+            router,
+            setup: setup.toolbox.clone(),
+            toolbox,
+            folder,
+            capacity,
+            slots: OnceLock::new(),
+            closures: Mutex::default(),
+        }
     }
 
     /// Refuses a route on which an agent could not be held to `tools`.
@@ -75,6 +89,11 @@ impl Programs {
                 route.name
             )))
         })
+    }
+
+    /// Makes a program's words fit to show and to record.
+    fn scrub(&self, words: &str) -> String {
+        scrub::scrub(words, &self.setup.env)
     }
 
     fn slots(&self) -> &Semaphore {

@@ -4,6 +4,8 @@ use fanfold_core::{Block, Preamble, Reply, Turn, excerpt};
 use fanfold_models::Findings;
 use serde_json::json;
 
+use super::Programs;
+
 const SYSTEM: &str = "Search the web once for the user's query, and list what you found: each page's title and URL, \
                       and what it says. Add nothing from memory.";
 
@@ -16,10 +18,11 @@ pub fn mark() -> Block {
     Block::Native(json!({ "searched": true }))
 }
 
-pub fn findings(reply: &Reply) -> Findings {
+pub fn findings(reply: &Reply, programs: &Programs) -> Findings {
     if reply.blocks.contains(&mark()) {
         Findings::Found { hits: Vec::new(), digest: reply.text() }
     } else {
-        Findings::Failed(format!("no search was made, and the program said: {}", excerpt(&reply.text(), 200)))
+        let words = excerpt(&programs.scrub(&reply.text()), 200);
+        Findings::Failed(format!("no search was made, and the program said: {words}"))
     }
 }

@@ -28,6 +28,15 @@ impl Brief<'_> {
         self.route.name.split('/').next().unwrap_or_default()
     }
 
+    /// For a program that ended, or answered wrongly, before it was ready.
+    pub fn would_not_start(&self, words: &str, complaints: &str) -> Trouble {
+        let path = self.program.command[0].display();
+        let details = if complaints.is_empty() { words.to_owned() } else { format!("{words}: {complaints}") };
+        Trouble::Unavailable(format!(
+            "{path} would not start; check that it runs, and update it if it is old ({details})"
+        ))
+    }
+
     /// The effort as programs spell it.
     pub fn effort(&self) -> Option<String> {
         Some(serde_json::to_value(self.route.effort?).ok()?.as_str()?.to_owned())
@@ -65,7 +74,7 @@ pub trait Session: Send + Sync {
 pub enum Event {
     /// Only a sign of life.
     Alive,
-    /// It may be silent until this is over.
+    /// It may be silent for longer than usual, until this is over.
     Busy(fanfold_core::Activity),
     /// It sends its request again by itself.
     Retrying {
@@ -115,6 +124,19 @@ impl Trouble {
 
     pub fn unstarted(error: io::Error) -> Self {
         Self::Unavailable(format!("it could not be started: {error}"))
+    }
+
+    pub fn words_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Unavailable(words)
+            | Self::Quota(words, _)
+            | Self::Outage(words)
+            | Self::Crashed(words)
+            | Self::Rejected(words)
+            | Self::ContextFull(words)
+            | Self::NoSuchModel(words) => Some(words),
+            Self::Stalled => None,
+        }
     }
 
     /// By the HTTP status that the program met, if it met one.

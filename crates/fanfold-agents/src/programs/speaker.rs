@@ -1,6 +1,7 @@
 //! Gets a request answered by a program: its slot, money, retries and quota, the same for every program.
 
 use std::{
+    fmt::Display,
     mem::take,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
@@ -122,7 +123,7 @@ impl<'a> Speaker<'a> {
         let (preamble, turns) = search::errand(query);
         let reply = searcher.ask(Request { preamble: &preamble, turns: &turns }, host).await;
         searcher.close().await;
-        reply.map(|reply| search::findings(&reply))
+        reply.map(|reply| search::findings(&reply, programs))
     }
 
     pub fn own_result(&self, call: &ToolCall) -> Option<Output> {
@@ -186,7 +187,8 @@ impl<'a> Speaker<'a> {
                 () = host.paused() => return Err(Halt::Stopped),
                 started = timeout(LONGEST_START, self.start(request)) => started,
             };
-            match started.unwrap_or_else(|_| Err(Trouble::Unavailable("it did not finish starting".into()))) {
+            let unfinished = || Trouble::Unavailable(format!("{} did not finish starting", self.path()));
+            match started.unwrap_or_else(|_| Err(unfinished())) {
                 Ok(exchange) => self.running = Some((exchange, slot)),
                 Err(trouble) => return Ok(Err(trouble)),
             }
@@ -200,7 +202,15 @@ impl<'a> Speaker<'a> {
         while let Some((exchange, _)) = &mut self.running {
             host.reserve(most.min(Cost::from_nanos(1)), most).await?;
             let mut meter = Meter::default();
-            let heard = exchange.listen(&mut meter, patience, host).await;
+            let heard = exchange.listen(&mut meter, patience, self.programs, host).await;
+            // A reply that counted as free would let a run pass its ceiling. An ACP session makes its own estimates.
+            let is_counted = usage != Usage::default() || meter.usage != Usage::default();
+            if let Heard::Reply(blocks, stop) = &heard
+                && !(is_counted || exchange.is_ahead() || self.program.kind == ProgramKind::Acp)
+            {
+                let reply = Reply { model: self.route.name.clone(), blocks: blocks.clone(), stop: *stop, usage };
+                (meter.usage, meter.estimated) = (request.guess_usage(&reply), true);
+            }
             usage += meter.usage;
             let lost = matches!(heard, Heard::Halt(_) | Heard::Trouble(Trouble::Stalled | Trouble::Crashed(_)));
             self.settle(meter, lost, host);
@@ -240,12 +250,15 @@ impl<'a> Speaker<'a> {
     /// Returns if it is worth another try.
     async fn weigh(
         &self,
-        trouble: Trouble,
+        mut trouble: Trouble,
         complaints: &str,
         began: Instant,
         tries: &mut Tries,
         host: &dyn Host,
     ) -> Result<(), Halt> {
+        if let Some(words) = trouble.words_mut() {
+            *words = self.programs.scrub(words);
+        }
         let quote = |words: &str| format!("{}: {}", self.route.name, excerpt(words, QUOTED_CHARACTERS));
         let close = |reason: String, until| {
             self.programs.closures().insert(self.route.name.clone(), Closure { reason, until });
@@ -255,11 +268,14 @@ impl<'a> Speaker<'a> {
             Trouble::Rejected(words) => return Err(Failure::dead_end(Cause::ApiError, quote(&words)).into()),
             Trouble::ContextFull(words) => return Err(Failure::dead_end(Cause::Context, quote(&words)).into()),
             Trouble::NoSuchModel(words) => return Err(Failure::new(Cause::Unsupported, quote(&words)).into()),
-            Trouble::Unavailable(words) => return close(words, None),
+            Trouble::Unavailable(words) => return close(words + &self.way_around(), None),
             Trouble::Quota(words, reset) => {
                 return match reset.and_then(time_until) {
                     Some(wait) => close(words, Some(Instant::now() + wait)),
-                    None => close(format!("the quota is used up; raise it, or wait until it resets ({words})"), None),
+                    None => {
+                        let reason = format!("the quota is used up; raise it, or wait until it resets ({words})");
+                        close(reason + &self.way_around(), None)
+                    }
                 };
             }
             Trouble::Stalled => {
@@ -271,7 +287,9 @@ impl<'a> Speaker<'a> {
                 (words, Duration::ZERO)
             }
             Trouble::Crashed(words) => {
-                let words = if complaints.is_empty() { words } else { format!("{words}: {complaints}") };
+                let complaints = self.programs.scrub(complaints);
+                let words =
+                    if complaints.is_empty() { words } else { format!("{words} ({}): {complaints}", self.path()) };
                 tries.crashes += 1;
                 if tries.crashes == CRASHES {
                     return Err(Failure::new(Cause::ApiError, quote(&format!("{CRASHES} times, {words}"))).into());
@@ -302,6 +320,16 @@ impl<'a> Speaker<'a> {
             () = sleep(wait) => {}
         }
         Ok(())
+    }
+
+    fn path(&self) -> impl Display {
+        self.program.command[0].display()
+    }
+
+    /// To follow a remedy, if the run could go on elsewhere.
+    fn way_around(&self) -> String {
+        let other = self.programs.router.provider_besides(self.route.name.split('/').next().unwrap_or_default());
+        other.map(|name| format!("; or go on with `fanfold resume --provider {name}`")).unwrap_or_default()
     }
 
     fn patience(&self) -> Duration {

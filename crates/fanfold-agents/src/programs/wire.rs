@@ -15,6 +15,10 @@ use super::session::{Brief, Trouble};
 const OF_AN_OUTER_SESSION: [&str; 5] =
     ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
 
+/// Where programs, interpreters and the linker look for code.
+const SEARCH_PATHS: [&str; 7] =
+    ["PATH", "PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"];
+
 pub struct Wire {
     process: Supervised,
     lines: Lines,
@@ -33,9 +37,11 @@ impl Wire {
             brief.program.command.iter().cloned().chain(arguments.into_iter().map(OsString::from)).collect();
         let inherited = setup.env.iter().filter(|(name, _)| !OF_AN_OUTER_SESSION.iter().any(|outer| name == outer));
         let inherited = inherited.map(|(name, value)| {
-            (name.clone(), if name == "PATH" { trusted_path(value, setup, command[0].as_ref()) } else { value.clone() })
+            let is_searched = SEARCH_PATHS.iter().any(|path| name == path);
+            (name.clone(), if is_searched { trusted_path(value, setup, command[0].as_ref()) } else { value.clone() })
         });
         let environment = inherited.chain(variables.iter().map(|(name, value)| (name.into(), value.into())));
+        let environment = environment.chain([("PWD".into(), folder.clone().into())]);
         let (process, lines) = Supervised::unconfined(&setup.helper, &command, environment.collect(), folder)
             .map_err(Trouble::unstarted)?;
         Ok(Self { process, lines })

@@ -49,6 +49,7 @@ impl Rig {
             default_model: None,
             provider: None,
             cache_dir: root.join("cache"),
+            writable: Vec::new(),
         });
         let toolbox = Setup {
             guards: Arc::default(),
@@ -57,13 +58,20 @@ impl Rig {
             scratch: root.join("scratch"),
             home: None,
             hidden: Vec::new(),
+            guests: Vec::new(),
             env: Vec::new(),
             // Commands run under the fanfold binary, so they are tested with that.
             helper: root.join("unused"),
         };
         let backend = Builtin::new(
             Arc::new(router),
-            BuiltinSetup { instructions: INSTRUCTIONS.into(), toolbox, searxng_url: None, program_capacity: None },
+            BuiltinSetup {
+                instructions: INSTRUCTIONS.into(),
+                toolbox,
+                searxng_url: None,
+                program_capacity: None,
+                program_folder: "unused".into(),
+            },
         );
         Self { server, backend, folder }
     }

@@ -27,7 +27,7 @@ impl Wire for Messages {
         encode::body(sending)
     }
 
-    fn decoder(&self) -> Self::Decoder {
+    fn decoder(&self, _: &Sending<'_>) -> Self::Decoder {
         decode::Stream::default()
     }
 

@@ -4,6 +4,7 @@ pub mod endpoint;
 mod events;
 
 use std::{
+    borrow::Cow,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
@@ -16,6 +17,7 @@ use reqwest::{
     header::{CONTENT_TYPE, HeaderMap},
 };
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use self::endpoint::root_cause;
@@ -26,6 +28,8 @@ use crate::{Fault, Meter, Provider, Sending};
 const ERROR_BODY_BYTES: usize = 64 << 10;
 /// Keeps a server's words from flooding the journal and the terminal.
 const MESSAGE_CHARACTERS: usize = 600;
+/// Of a body in no known form. Leaves room in a message for the remedy.
+const QUOTED_CHARACTERS: usize = 300;
 /// APIs refuse text that is blank.
 const BLANK: &str = "(empty)";
 
@@ -35,7 +39,7 @@ pub trait Wire: Send + Sync {
 
     fn encode(&self, sending: &Sending<'_>) -> Vec<u8>;
 
-    fn decoder(&self) -> Self::Decoder;
+    fn decoder(&self, sending: &Sending<'_>) -> Self::Decoder;
 
     /// Reads an error's body. `None` if it is not in this API's form.
     fn fault(&self, status: StatusCode, retry_after: Option<Duration>, body: &[u8]) -> Option<Fault>;
@@ -44,6 +48,16 @@ pub trait Wire: Send + Sync {
 /// Builds one reply from the events of a stream.
 pub trait Decoder {
     fn event(&mut self, data: &str, meter: &mut Meter) -> Result<Step, Fault>;
+
+    /// The reply, if a stream that ended cleanly but with no closing event held all of it.
+    fn ended(&mut self, _: &mut Meter) -> Option<Result<Reply, Fault>> {
+        None
+    }
+
+    /// The reply, if `body` is one that was not streamed.
+    fn unstreamed(&mut self, _body: &str, _: &mut Meter) -> Option<Result<Reply, Fault>> {
+        None
+    }
 }
 
 pub enum Step {
@@ -95,29 +109,35 @@ impl<W: Wire> Remote<W> {
         let content_type = header(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
         if response.status().is_success() && content_type.starts_with("text/event-stream") {
             self.proven.store(true, Relaxed);
-            return events::read(response, self.wire.decoder(), sending.stall, meter).await;
+            return events::read(response, self.wire.decoder(sending), sending.stall, meter).await;
         }
         // A gateway that ignores `stream` has bought a reply all the same.
         meter.in_flight = response.status().is_success() && content_type.starts_with("application/json");
-        Err(self.refusal(response, sending.stall).await)
+        let (status, headers) = (response.status(), response.headers().clone());
+        if !meter.in_flight {
+            return Err(self.refusal(status, &headers, &error_body(response, sending.stall).await));
+        }
+        let body = events::whole(response, sending.stall).await?;
+        let reply = self.wire.decoder(sending).unstreamed(&String::from_utf8_lossy(&body), meter);
+        self.proven.fetch_or(reply.is_some(), Relaxed);
+        reply.unwrap_or_else(|| Err(self.refusal(status, &headers, &body)))
     }
 
-    async fn refusal(&self, mut response: Response, patience: Duration) -> Fault {
-        let (status, retry_after) = (response.status(), retry_after(response.headers()));
-        let mut body = Vec::new();
-        // The status says enough if the body never comes.
-        let _ = timeout(patience, async {
-            while body.len() < ERROR_BODY_BYTES
-                && let Ok(Some(chunk)) = response.chunk().await
-            {
-                body.extend_from_slice(&chunk);
-            }
-        })
-        .await;
+    fn refusal(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Fault {
+        let retry_after = retry_after(headers);
+        let is_page = header(headers, CONTENT_TYPE.as_str()).is_some_and(|kind| kind.starts_with("text/html"));
+        let explanation = explanation(body);
+        let words = explanation.as_deref().map_or_else(|| String::from_utf8_lossy(body), Cow::from);
+        let words = excerpt(&self.endpoint.redact(&words), QUOTED_CHARACTERS);
+        let quote = if is_page || words.is_empty() { String::new() } else { format!(": {words}") };
 
-        let fault = self.wire.fault(status, retry_after, &body).or_else(|| {
-            let message = format!("HTTP {status}");
+        let fault = self.wire.fault(status, retry_after, body).or_else(|| {
+            let message = format!("HTTP {status}{quote}");
             match status.as_u16() {
+                // The server understood the request, and says in its own form what is wrong with it.
+                400 | 422 if explanation.is_some() => {
+                    self.wire.fault(status, retry_after, &to_json(&json!({ "error": { "message": words } })))
+                }
                 401 => Some(Fault::Unavailable(message)),
                 413 => Some(Fault::ContextFull(message)),
                 429 | 529 => Some(Fault::Throttled { message, retry_after }),
@@ -125,10 +145,12 @@ impl<W: Wire> Remote<W> {
             }
         });
         let Some(fault) = fault else {
-            let what = match header(response.headers(), CONTENT_TYPE.as_str()) {
-                _ if status.is_redirection() => "a redirect, which is not followed",
-                Some(kind) if kind.starts_with("text/html") => "an HTML page",
-                _ => "something other than a model's stream",
+            let what = if status.is_redirection() {
+                "a redirect, which is not followed".to_owned()
+            } else if is_page {
+                "an HTML page".to_owned()
+            } else {
+                format!("something other than a model's stream{quote}")
             };
             let message = format!("the server answered HTTP {status} with {what}");
             return match status.as_u16() {
@@ -153,6 +175,27 @@ impl<W: Wire> Remote<W> {
             Fault::Unreachable(format!("{message}; {}", self.endpoint.address_remedy()))
         }
     }
+}
+
+/// As much as comes in time, since the status says enough without it.
+async fn error_body(mut response: Response, patience: Duration) -> Vec<u8> {
+    let mut body = Vec::new();
+    let _ = timeout(patience, async {
+        while body.len() < ERROR_BODY_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    })
+    .await;
+    body
+}
+
+/// What an error says in the forms that web frameworks give it.
+fn explanation(body: &[u8]) -> Option<String> {
+    let body: Value = serde_json::from_slice(body).ok()?;
+    let said = ["detail", "message", "msg", "errors"].into_iter().find_map(|field| body.get(field))?;
+    Some(said.as_str().map_or_else(|| said.to_string(), String::from))
 }
 
 pub fn to_json(body: &impl Serialize) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! One provider as it is on this machine: its offer, config and the environment, put together.
 
-use std::{ffi::OsString, sync::Arc};
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use fanfold_core::{Api, Pause, ProviderConfig, Refusal, TIERS};
 
@@ -38,6 +38,8 @@ pub struct Source {
     hosting: Hosting,
     /// It is a vendor's own API, which has a web search. Other servers that speak the same format have none.
     pub searches: bool,
+    /// Its program is only where agents could change it.
+    pub passed_over: Option<PathBuf>,
     found: String,
     pub how_to_set_up: String,
 }
@@ -78,6 +80,7 @@ impl Source {
             misaddressed: false,
             hosting: Hosting::Paid,
             searches: false,
+            passed_over: None,
             found,
             how_to_set_up,
         };
@@ -160,8 +163,19 @@ impl Source {
         if name != usual || self.offer.is_none() {
             self.how_to_set_up = format!("install `{name}`, or correct `command` under [providers.{}]", self.name);
         }
-        let Some(path) = program::find(name, &(setup.env)("PATH").unwrap_or_default()) else {
-            return self.found = format!("`{name}` was not found");
+        let path = match program::find(name, &(setup.env)("PATH").unwrap_or_default(), &setup.writable) {
+            Ok(path) => path,
+            Err(None) => return self.found = format!("`{name}` was not found"),
+            Err(Some(path)) => {
+                self.found = format!("{} is not used, since agents could change it", path.display());
+                self.how_to_set_up = format!(
+                    "work in a folder that does not hold {}, which agents could change, or give that path as `command` \
+                     under [providers.{}]",
+                    path.display(),
+                    self.name
+                );
+                return self.passed_over = Some(path);
+            }
         };
         self.found = path.display().to_string();
         let command = [path.into_os_string()].into_iter().chain(arguments.iter().map(OsString::from)).collect();

@@ -89,6 +89,61 @@ async fn openrouters_reasoning_is_joined_and_its_charge_is_the_bill() {
 }
 
 #[tokio::test]
+async fn a_whole_reply_is_bought_once_however_its_end_is_marked() {
+    let call = json!({ "function": { "name": "Look", "arguments": "{}" } });
+    let said = json!({ "content": "hi", "tool_calls": [call, call] });
+    let choice = |choice: Value| json!({ "choices": [choice], "usage": { "prompt_tokens": 7 } }).to_string();
+    let (delta, done) = (choice(json!({ "delta": said })), "[DONE]".to_owned());
+    let message = choice(json!({ "message": said, "finish_reason": "stop" }));
+    for response in [
+        stream([&delta, &choice(json!({ "finish_reason": "stop" }))]),
+        stream([&delta, &done]),
+        stream([&delta, &choice(json!({ "finish_reason": "eos_token" })), &done]),
+        stream([&message, &done]),
+        stream([&delta, &message, &done]),
+        Response::raw(200, &message).header("content-type", "application/json"),
+    ] {
+        let server = Server::sequence([response.clone()]);
+        let rig = Rig::everywhere(&server, "chat/x");
+        let reply = rig.ask().await.unwrap();
+        let calls = reply.tool_calls().filter(|call| !call.garbled).count();
+        assert_eq!((&*reply.text(), calls, reply.usage.input_tokens), ("hi", 2, 7), "{response:?}");
+        assert_eq!((reply.stop, rig.lost()), (StopReason::ToolUse, vec![false]), "{response:?}");
+    }
+    for unfinished in [stream([&delta]), stream([&done])] {
+        let server = Server::sequence([unfinished, Response::text("whole")]);
+        assert_eq!(Rig::everywhere(&server, "chat/x").ask().await.unwrap().text(), "whole");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_with_no_reason_that_used_its_whole_limit_was_cut() {
+    let server = Server::start(|request| {
+        let usage = json!({ "prompt_tokens": 7, "completion_tokens": request.max_tokens() });
+        stream(chunks([json!({ "content": "par" })], "", usage))
+    });
+    assert_eq!(Rig::everywhere(&server, "chat/gpt-5.6-terra").ask().await.unwrap().stop, StopReason::OutputLimit);
+}
+
+#[tokio::test]
+async fn an_error_in_a_servers_own_form_is_quoted_without_the_key() {
+    for (status, body, words) in [
+        (400, r#"{"detail":"Model xyz is not loaded for KEY"}"#, "Model xyz is not loaded for [key]"),
+        (422, r#"{"detail":[{"msg":"Extra inputs are not permitted"}]}"#, "Extra inputs are not permitted"),
+        (400, r#"{"message":"maximum context length is 8"}"#, "ContextFull"),
+        (401, "KEY has expired", "[key] has expired"),
+    ] {
+        let server = Server::start(move |request| {
+            let key = request.header("authorization").unwrap().trim_start_matches("Bearer ");
+            Response::raw(status, body.replace("KEY", key))
+        });
+        let unanswered = format!("{:?}", Rig::everywhere(&server, "chat/x").ask().await.unwrap_err());
+        assert!(unanswered.contains(words) && !unanswered.contains("base_url"), "{unanswered}");
+        assert_eq!(server.tally().requests, 1);
+    }
+}
+
+#[tokio::test]
 async fn a_reply_with_no_usage_is_not_free() {
     let server = Server::start(|_| stream(chunks([json!({ "content": "word ".repeat(300) })], "stop", Value::Null)));
     let rig = Rig::everywhere(&server, "gemini/sonnet");

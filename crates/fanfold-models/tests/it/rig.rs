@@ -39,6 +39,7 @@ pub fn configured_router(
         effort: None,
         provider: None,
         cache_dir: "unused".into(),
+        writable: Vec::new(),
     };
     change(&mut setup);
     Router::new(setup)

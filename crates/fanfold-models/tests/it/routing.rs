@@ -1,4 +1,7 @@
-use std::{fs, os::unix::fs::OpenOptionsExt};
+use std::{
+    fs,
+    os::unix::fs::{OpenOptionsExt, symlink},
+};
 
 use fanfold_core::{
     Effort::{High, Low, Max, Medium, Xhigh},
@@ -113,6 +116,29 @@ fn a_program_is_found_only_by_an_absolute_path_and_only_if_it_can_run() {
         [ready(absolute, "claude-code"), ready(absolute, "codex"), ready(&relative, "claude-code")],
         [true, false, false]
     );
+}
+
+#[test]
+fn a_program_that_agents_could_change_is_used_only_if_config_gives_its_path() {
+    let (workspace, installed, links) = (programs(&["claude"]), programs(&["claude"]), programs(&[]));
+    let [inside, outside] = [&workspace, &installed].map(|folder| folder.path().join("claude"));
+    let found = |folders: &[&TempDir], config: &str| {
+        let path = std::env::join_paths(folders.iter().map(|folder| folder.path())).unwrap();
+        let variables = [("PATH", path.to_str().unwrap())];
+        let router = setup(&variables, config, |setup| setup.writable = vec![workspace.path().into()]);
+        let routes = router.routes(Wanted { model: Some("claude-code"), ..Wanted::default() });
+        routes.ok().map(|mut routes| routes.remove(0).program.unwrap().command.remove(0))
+    };
+    let naming = |command: &str| format!(r#"{{ "providers": {{ "claude-code": {{ "command": [{command:?}] }} }} }}"#);
+    assert_eq!(found(&[&workspace, &installed], "{}"), Some(outside.clone().into()));
+    assert_eq!(found(&[&workspace], &naming("claude")), None);
+    assert_eq!(found(&[], &naming(inside.to_str().unwrap())), Some(inside.clone().into()));
+
+    symlink(&inside, links.path().join("claude")).unwrap();
+    assert_eq!(found(&[&links], "{}"), None);
+    fs::remove_file(&inside).unwrap();
+    symlink(outside, inside).unwrap();
+    assert_eq!(found(&[&links, &workspace], "{}"), None);
 }
 
 #[test]

@@ -55,6 +55,24 @@ const CLIENTS: [(&str, &str); 2] = [(".claude", "CLAUDE_CONFIG_DIR"), (".codex",
 pub(super) const FOR_AGENTS: [&str; 8] =
     ["CLAUDE.md", "AGENTS.md", "agents", "commands", "plugins", "rules", "skills", "workflows"];
 
+/// Where a guest keeps its login and sessions, besides `~/.NAME`: in the home folder, or where a variable says.
+#[rustfmt::skip]
+const GUEST_PLACES: [(&str, &str); 4] = [
+    (".config", "XDG_CONFIG_HOME"), (".local/share", "XDG_DATA_HOME"), (".local/state", "XDG_STATE_HOME"),
+    (".cache", "XDG_CACHE_HOME"),
+];
+
+impl Setup {
+    /// The folders of the guest called `name`, present or not, with the most usual first.
+    pub fn guest_folders(&self, name: &str) -> Vec<PathBuf> {
+        let places = GUEST_PLACES.iter().flat_map(|(usual, variable)| {
+            self.home.iter().map(move |home| home.join(usual)).chain(moved(self, variable))
+        });
+        let dotted = self.home.iter().map(|home| home.join(format!(".{name}")));
+        dotted.chain(places.map(|place| place.join(name))).collect()
+    }
+}
+
 /// Every store, present or not, with links resolved. `home` has its links resolved.
 pub(super) fn stores(setup: &Setup, home: Option<&Path>) -> Vec<PathBuf> {
     let mut stores: Vec<_> = IN_SYSTEM.iter().map(|path| real_path(path.as_ref())).collect();

@@ -124,6 +124,8 @@ impl Bounds {
                 self.add(Zone::Readable, parts);
             }
         }
+        let guests = setup.guests.iter().flat_map(|name| setup.guest_folders(name)).map(|folder| real_path(&folder));
+        self.add(Zone::Hidden, guests.filter(|folder| !self.has_rule(folder)).collect::<Vec<_>>());
         // People switch a store off by pointing its variable at /dev/null.
         let mut stores = credentials::stores(&setup, home.as_deref());
         stores.retain(|store| self.drawn(store) != Zone::System && Some(store) != home.as_ref());

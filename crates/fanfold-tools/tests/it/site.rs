@@ -51,6 +51,7 @@ impl Site {
             scratch: root.join("state/run/tmp"),
             home: Some(root.join("home")),
             hidden: vec![root.join("state")],
+            guests: Vec::new(),
             env: vec![("PATH".into(), std::env::var_os("PATH").unwrap()), ("HOME".into(), root.join("home").into())],
             helper: std::env::current_exe().unwrap(),
         };

@@ -108,10 +108,13 @@ fn read_config(machine: &Machine) -> (Site, Vec<Finding>) {
 }
 
 fn providers(router: &Router) -> impl Iterator<Item = Finding> {
-    router.survey().into_iter().map(|provider| {
+    let found = router.survey().into_iter().map(|provider| {
         let finding = Finding::ok("Providers", &provider.name, provider.found);
         if provider.ready { finding } else { finding.but(State::Missing, provider.how_to_set_up) }
-    })
+    });
+    let unchecked =
+        Finding::ok("Providers", "not checked", "whether keys and logins work, and whether Ollama is running");
+    found.chain([Finding { state: State::Missing, ..unchecked }])
 }
 
 fn tiers(router: &Router) -> impl Iterator<Item = Finding> {

@@ -1,8 +1,12 @@
 //! Programs played by shell scripts, for what the real ones cannot be made to do.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
-use fanfold_testkit::{Sealed, require, wait_until};
+use fanfold_testkit::{Response, Sealed, Server, require, wait_until};
 use serde_json::json;
 
 use crate::stage::{begin, result, sealed};
@@ -30,9 +34,11 @@ const ACP: &str = r#"
 take() { read -r line; id=$(printf %s "$line" | sed -E 's/^[^{]*\{[^{]*"id":("[^"]*"|[0-9]+).*/\1/'); }
 give() { printf '%s\n' '{"jsonrpc":"2.0","id":'"$id"',"result":'"$1"'}'; }
 ask() { printf '%s\n' '{"jsonrpc":"2.0","id":7,"method":"'$1'","params":{"sessionId":"s",'"$2"'}}'; read -r line; }
+update() {
+    printf '%s\n' '{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"'$1'",'"$2"'}}}'
+}
 finish() {
-    update='{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"'"$1"'"}}'
-    printf '%s\n' '{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":'"$update"'}}'
+    update agent_message_chunk '"content":{"type":"text","text":"'"$1"'"}'
     give '{"stopReason":"'${2:-end_turn}'"}'
     take
 }
@@ -41,10 +47,15 @@ take; give '{"sessionId":"s"}'
 take
 "#;
 
+fn install(sealed: &Sealed, path: impl AsRef<Path>, script: &str) -> PathBuf {
+    let program = sealed.write(path, format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+    program
+}
+
 fn with_program(provider: &str, api: &str, script: &str) -> Sealed {
     let sealed = sealed();
-    let program = sealed.write(sealed.root().join("stand-in"), format!("#!/bin/sh\n{script}\n"));
-    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+    let program = install(&sealed, sealed.root().join("stand-in"), script);
     sealed.with_config(&format!("model = '{provider}'\n[providers.{provider}]\n{api}\ncommand = [{program:?}]"))
 }
 
@@ -173,8 +184,142 @@ fn a_limit_that_an_acp_agent_cannot_be_held_to_is_refused() {
 #[test]
 fn a_program_runs_nothing_that_an_agent_could_have_put_on_the_path() {
     let sealed = claude("reply sonnet $(command -v planted || echo none)");
-    let planted = sealed.write(".venv/bin/planted", "");
-    fs::set_permissions(&planted, fs::Permissions::from_mode(0o755)).unwrap();
+    let planted = install(&sealed, ".venv/bin/planted", "");
     let path = format!("{}:.venv/bin:/usr/bin:/bin", planted.parent().unwrap().display());
     assert_eq!(result(begin(&sealed.with_env("PATH", path), ASK).wait()), json!(["none"]));
+}
+
+#[test]
+fn claude_starts_in_an_empty_folder_with_no_library_of_the_projects() {
+    let sealed = claude("reply sonnet $(pwd -P):$(ls -A):$PYTHONPATH");
+    let (workspace, folder) = (sealed.workspace(), sealed.fanfold_home().join("programs"));
+    let sealed = sealed.with_env("PYTHONPATH", format!(".:{}:/opt/lib", workspace.display()));
+    let said = result(begin(&sealed, ASK).wait());
+    assert_eq!(said, json!([format!("{}::/opt/lib", folder.canonicalize().unwrap().display())]));
+}
+
+#[test]
+fn a_program_that_the_project_supplies_is_not_run_and_the_user_is_told() {
+    let sealed = sealed();
+    let planted = install(&sealed, "node_modules/.bin/claude", ": > \"$HOME/ran\"");
+    let sealed = sealed.with_env("PATH", planted.parent().unwrap());
+    for output in [begin(&sealed, "return await agent('Do the work.')").wait(), sealed.run(&["doctor"])] {
+        let said = output.to_string();
+        assert!(said.contains("node_modules/.bin/claude, which agents could change"), "{said}");
+    }
+    assert!(!sealed.home().join("ran").exists());
+}
+
+#[test]
+fn a_key_that_a_program_quotes_is_neither_shown_nor_recorded() {
+    let failure = |error| {
+        format!(
+            r#"echo '{{"type":"assistant","error":"{error}"}}'
+            echo '{{"type":"result","is_error":true,"result":"quoted '$MYKEY'"}}'; read -r line"#
+        )
+    };
+    let retry =
+        r#"echo '{"type":"system","subtype":"api_retry","error":"quoted Bearer s3cret-login"}'; reply sonnet ok"#;
+    let crash = r"printf '\033[31mquoted\033[0m sk-s3cret-login' >&2; exit 1";
+    for script in
+        [&failure("invalid_request"), &failure("authentication_failed"), &failure("billing_error"), retry, crash]
+    {
+        let sealed = claude(script).with_env("MYKEY", "s3cret-variable");
+        sealed.script("flow.js", ASK);
+        let seen = format!("{}{}", sealed.run(&["run", "flow.js", "--events"]), sealed.run(&["show", "--events"]));
+        assert!(seen.contains("[key]") && !seen.contains("s3cret") && !seen.contains("[31m"), "{seen}");
+    }
+}
+
+#[test]
+fn a_program_that_exits_in_silence_is_named_with_its_code_and_a_way_round() {
+    let sealed = with_program("claude-code", "", "exit 7").with_env("GEMINI_API_KEY", "made-up");
+    let output = begin(&sealed, ASK).wait().expect_code(4);
+    for words in ["stand-in would not start", "exit code 7", "resume --provider gemini"] {
+        assert!(output.stderr.contains(words), "{output}");
+    }
+}
+
+#[test]
+fn a_program_that_stays_busy_has_stalled() {
+    let compacting = r#"while echo '{"type":"system","subtype":"status","status":"compacting"}'; do sleep 0.01; done"#;
+    let call =
+        |status| acp(&format!(r#"update tool_call '"toolCallId":"t","title":"Read","status":"{status}"'; take"#));
+    let guests = ["pending", "in_progress"].into_iter().filter(|_| require("bwrap")).map(call);
+    for sealed in guests.chain([claude(compacting)]) {
+        let report = begin(&sealed, "return await agent('Do the work.', { stallMs: 5 })").wait().json();
+        assert_eq!(report["failures"][0]["cause"], "stalled", "{report}");
+    }
+}
+
+#[test]
+fn what_a_program_does_not_count_is_not_free() {
+    let script = CLAUDE.replace(":1000}", ":0}").replace(":10}", ":0}") + "reply claude-sonnet-5-5 ok";
+    let report = begin(&with_program("claude-code", "", &script), ASK).wait().expect_code(0).json();
+    assert!(report["usage"]["costUsd"].as_f64() > Some(0.0), "{report}");
+    if require("bwrap") {
+        let sealed =
+            acp(r#"update agent_thought_chunk '"content":{"type":"text","text":"'$(printf %040000d 0)'"}'; finish ok"#);
+        let report = begin(&sealed, "return await agent('Think.')").wait().expect_code(0).json();
+        assert!(report["usage"]["outputTokens"].as_u64() >= Some(10_000), "{report}");
+    }
+}
+
+#[test]
+fn an_acp_agents_login_is_its_own() {
+    if !require("bwrap") {
+        return;
+    }
+    let server = Server::start(|request| match request.tool_results().first() {
+        Some(result) => Response::text(&result.text),
+        None => Response::tool("Bash", json!({ "command": "cat ~/.config/helper/login ~/plain" })),
+    });
+    let sealed = acp(r#"finish "$(cat ~/.config/helper/login ~/.other/login)""#)
+        .with_config("[providers.other]\napi = 'acp'\ncommand = ['true']")
+        .with_server(&server);
+    for (file, text) in [(".config/helper/login", "plum"), (".other/login", "pear"), ("plain", "fig")] {
+        sealed.write(sealed.home().join(file), text);
+    }
+    let seen =
+        result(begin(&sealed, "return [await agent('Look.'), await agent('Look.', { model: 'anthropic' })]").wait());
+    let other = seen[1].as_str().unwrap();
+    assert!(seen[0] == "plum" && other.contains("fig") && !other.contains("plum"), "{seen}");
+}
+
+#[test]
+fn an_acp_agent_may_edit_only_what_write_may() {
+    if !require("bwrap") {
+        return;
+    }
+    let sealed = acp(r#"
+        may() {
+            options='[{"optionId":"yes","name":"y","kind":"allow_once"},{"optionId":"no","name":"n","kind":"reject_once"}]'
+            ask session/request_permission '"toolCall":{"toolCallId":"'$1'","title":"Edit",'"$2"'},"options":'$options
+            case $line in *'"yes"'*) said="$said $1" ;; esac
+        }
+        own='"'$HOME'/.helper/settings.json"'
+        may located '"kind":"edit","locations":[{"path":'$own'}]'
+        may diffed '"content":[{"type":"diff","newText":"","path":'$own'}]'
+        may named '"kind":"delete","rawInput":{"file_path":'$own'}'
+        update tool_call '"toolCallId":"earlier","title":"Edit","locations":[{"path":'$own'}]'
+        may earlier '"kind":"edit"'
+        may inside '"kind":"edit","locations":[{"path":"'$(pwd)'/new.txt"}]'
+        finish "allowed:$said"
+    "#);
+    let report = begin(&sealed, "return await agent('Do the work.')").wait().json();
+    assert_eq!(report["result"], "allowed: inside", "{report}");
+}
+
+#[test]
+fn an_acp_agents_quota_for_a_minute_is_retried_and_one_for_a_day_is_not() {
+    if !require("bwrap") {
+        return;
+    }
+    for (span, code) in [("minute", 0), ("day", 4)] {
+        let error = format!(r#"{{"code":-32603,"message":"429 Quota exceeded for requests per {span}, retry in 2s"}}"#);
+        let sealed = acp(&format!(
+            r#"mkdir ~/.helper/tried || finish ok; echo '{{"jsonrpc":"2.0","id":'$id',"error":{error}}}'; take"#
+        ));
+        begin(&sealed, "return await agent('Do the work.')").wait().expect_code(code);
+    }
 }

@@ -125,6 +125,7 @@ fn doctor_says_what_it_found_and_how_to_mend_the_rest() {
     let finding = |name: &str| findings.as_array().unwrap().iter().find(|finding| finding["name"] == name).unwrap();
     assert_eq!(finding("anthropic")["state"], "ok");
     assert_contains(finding("openai")["remedy"].as_str().unwrap(), "OPENAI_API_KEY");
+    assert_contains(finding("not checked")["detail"].as_str().unwrap(), "logins");
     assert_eq!(finding("opus")["detail"], "anthropic/claude-opus-5-5");
     assert_eq!(rig.server.tally().connections, 0);
 

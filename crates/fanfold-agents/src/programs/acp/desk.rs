@@ -13,11 +13,11 @@ use agent_client_protocol::{
     },
 };
 use fanfold_core::{Content, Denial, Permission, ToolCall, ToolResult};
-use fanfold_tools::{Tool, Toolbox};
+use fanfold_tools::{Access, Tool, Toolbox};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, oneshot};
 
-use super::{call_id, lending::Loan};
+use super::{call_id, lending::Loan, turn::OwnCall};
 use crate::programs::{mcp, session::Brief};
 
 /// A terminal has no limit of its own, and cannot be killed while the agent waits for it to be created.
@@ -25,6 +25,7 @@ const TERMINAL_TIMEOUT_MS: u64 = 10 * 60 * 1000;
 
 pub struct Desk {
     toolbox: Arc<Toolbox>,
+    access: Access,
     may_edit: bool,
     has_net: bool,
     takes_loans: bool,
@@ -44,6 +45,7 @@ impl Desk {
     pub fn new(brief: Brief<'_>, takes_loans: bool) -> Self {
         Self {
             toolbox: brief.programs.toolbox.clone(),
+            access: brief.access,
             may_edit: brief.preamble.tools.iter().any(|tool| tool.name == Tool::Write.name()),
             has_net: brief.programs.setup.policy.allows(&Permission::Net),
             takes_loans,
@@ -52,9 +54,9 @@ impl Desk {
         }
     }
 
-    /// Answers for a tool of this `kind`, and gives the denial if it is one.
-    pub fn permit(&self, request: &RequestPermissionRequest, kind: ToolKind, responder: Responder) -> Option<Denial> {
-        let denial = self.objection(kind);
+    /// Answers for a `call` of the agent's own, and gives the denial if it is one.
+    pub fn permit(&self, request: &RequestPermissionRequest, call: &OwnCall, responder: Responder) -> Option<Denial> {
+        let denial = self.objection(call);
         let wanted = if denial.is_some() { PermissionOptionKind::RejectOnce } else { PermissionOptionKind::AllowOnce };
         let outcome = match request.options.iter().find(|option| option.kind == wanted) {
             Some(option) => {
@@ -66,10 +68,14 @@ impl Desk {
         denial
     }
 
-    fn objection(&self, kind: ToolKind) -> Option<Denial> {
-        let (tool, reason, needs) = match kind {
+    fn objection(&self, call: &OwnCall) -> Option<Denial> {
+        let (tool, reason, needs) = match call.kind {
             ToolKind::Edit | ToolKind::Delete | ToolKind::Move if !self.may_edit => {
                 (Tool::Write, "the call's options withhold this tool", None)
+            }
+            // The sandbox lets it write its own settings, which decide what it runs the next time it is started.
+            ToolKind::Edit | ToolKind::Delete | ToolKind::Move => {
+                return call.paths.iter().find_map(|path| self.toolbox.write_denial(path, self.access));
             }
             ToolKind::Execute if self.takes_loans => {
                 (Tool::Bash, "the agent's own shell is refused, and it has fanfold's Bash instead", None)

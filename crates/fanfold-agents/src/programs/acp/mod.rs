@@ -29,6 +29,9 @@ use self::{
 use super::session::{Event, Meter, Session, Trouble};
 
 const LOG_IN: &str = "log in with the agent's own command, or name its key's variable in `pass_env`";
+/// Some providers call a rate limit a quota, and may advise a short wait even for one that lasts.
+const PASSING: [&str; 6] = ["per minute", "perminute", "per_minute", "per second", "retry in", "rate limit"];
+const LASTING: [&str; 7] = ["per day", "perday", "per_day", "daily", "hour", "week", "month"];
 
 struct Acp {
     process: Supervised,
@@ -84,8 +87,8 @@ impl Session for Acp {
             Message::Loan(loan) => Some(self.desk.lend(loan)),
             Message::Request(request, responder) => match *request {
                 AgentRequest::RequestPermissionRequest(request) => {
-                    let kind = self.turn.note(&request.tool_call);
-                    if let Some(denial) = self.desk.permit(&request, kind, responder) {
+                    let call = self.turn.note(&request.tool_call);
+                    if let Some(denial) = self.desk.permit(&request, call, responder) {
                         let text = format!("Denied: {}.", denial.reason);
                         return Ok(self.turn.did(&request.tool_call.tool_call_id.0, text, true, Some(denial), meter));
                     }
@@ -118,9 +121,11 @@ fn trouble(error: Error) -> Trouble {
     }
     let words = details.map_or(error.message.clone(), |details| format!("{}: {details}", error.message));
     let lower = words.to_lowercase();
+    let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     let mut numbers = words.split([' ', ':', '(', ')', '[', ']']).filter_map(|word| word.parse().ok());
     match numbers.find(|number| (400..600).contains(number)) {
-        _ if ["quota", "usage limit"].iter().any(|sign| lower.contains(sign)) => Trouble::Quota(words, None),
+        _ if says(&["quota", "usage limit"]) && (says(&LASTING) || !says(&PASSING)) => Trouble::Quota(words, None),
+        None if says(&PASSING) => Trouble::Outage(words),
         Some(status) => Trouble::of_status(Some(status), words, LOG_IN),
         None => Trouble::Crashed(words),
     }

@@ -27,8 +27,6 @@ use crate::programs::{
     session::{Brief, Opened, Trouble},
 };
 
-/// Where agents keep their logins and sessions, in the home folder and before their names.
-const OWN_FOLDERS: [&str; 5] = [".", ".config/", ".local/share/", ".local/state/", ".cache/"];
 /// A project's files from which agents take hooks, MCP servers, permissions and the address of their model.
 const PROJECT_CONFIG: [&str; 8] =
     [".env", ".mcp.json", ".claude", ".codex", ".gemini", ".qwen", ".opencode", "opencode.json"];
@@ -67,9 +65,7 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
         Ok(greeted) => greeted,
         Err(trouble) => {
             return Err(match (trouble, process.end().await) {
-                (Trouble::Crashed(words), complaints) => {
-                    Trouble::Unavailable(format!("it would not start ({words}: {complaints})"))
-                }
+                (Trouble::Crashed(words), complaints) => brief.would_not_start(&words, &complaints),
                 (trouble, _) => trouble,
             });
         }
@@ -94,6 +90,9 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
         // The protocol has no system prompt. Coming first, this also keeps a task from being taken for a command.
         format!("{}\n\n{tools}\n\n# The task\n\n{}", brief.preamble.system, recap::from_the_start(brief.turns))
     };
+    // The first answer takes a search of the workspace, which must not hold the runtime up in the middle of a turn.
+    let (toolbox, access) = (brief.programs.toolbox.clone(), brief.access);
+    let _ = tokio::task::spawn_blocking(move || toolbox.write_denial("file".as_ref(), access)).await;
     let desk = super::desk::Desk::new(brief, takes_loans);
     let turn = super::turn::Turn::new(model, answer_tool.is_some());
     let session = Acp { process, link, _lending: lending, inbox, sender, id, desk, turn, queued: None };
@@ -103,7 +102,7 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
 fn guest(brief: Brief<'_>) -> Guest {
     let (setup, name) = (&brief.programs.setup, brief.provider());
     let home = setup.home.as_deref();
-    let places = home.into_iter().flat_map(|home| OWN_FOLDERS.map(|folder| home.join(format!("{folder}{name}"))));
+    let places = setup.guest_folders(name).into_iter();
     let mut own: Vec<PathBuf> = places.clone().filter(|folder| folder.exists()).collect();
     if own.is_empty() {
         own.extend(places.take(1).filter(|folder| std::fs::create_dir(folder).is_ok()));

@@ -1,6 +1,10 @@
 //! Making replies of an agent's updates. The protocol does not say where one ends, so each tool call ends one.
 
-use std::{collections::HashMap, mem::take};
+use std::{
+    collections::{BTreeSet, HashMap},
+    mem::take,
+    path::PathBuf,
+};
 
 use agent_client_protocol::v1::schema::{
     self, ContentBlock, PromptResponse, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
@@ -17,6 +21,8 @@ use crate::programs::{
 };
 
 const BYTES_A_TOKEN: usize = 4;
+/// Where agents' tools take the name of a file.
+const PATH_ARGUMENTS: [&str; 4] = ["file_path", "filePath", "path", "absolute_path"];
 
 #[derive(Default)]
 pub struct Turn {
@@ -36,8 +42,11 @@ pub struct Turn {
 }
 
 #[derive(Default)]
-struct OwnCall {
-    kind: ToolKind,
+pub struct OwnCall {
+    pub kind: ToolKind,
+    /// Every file that it has named.
+    pub paths: BTreeSet<PathBuf>,
+    is_running: bool,
     title: String,
     input: Option<Value>,
     /// It came down to a call of fanfold's tools, which the transcript has already.
@@ -58,13 +67,17 @@ impl Turn {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 if let Some(usage) = chunk.meta.as_ref().and_then(|meta| meta.get("usage")) {
                     let (input, cached) = (count(&usage["inputTokens"]), count(&usage["cachedReadTokens"]));
-                    self.counts = true;
-                    self.bill(usage_of(input.saturating_sub(cached), cached, count(&usage["outputTokens"])), meter);
+                    let usage = usage_of(input.saturating_sub(cached), cached, count(&usage["outputTokens"]));
+                    self.counts |= usage != Usage::default();
+                    self.bill(usage, meter);
                 }
                 if let ContentBlock::Text(words) = chunk.content {
                     self.made_bytes += words.text.len();
                     self.text += &words.text;
                 }
+            }
+            SessionUpdate::AgentThoughtChunk(schema::ContentChunk { content: ContentBlock::Text(words), .. }) => {
+                self.made_bytes += words.text.len();
             }
             SessionUpdate::ToolCall(call) => return self.progressed(call.into(), meter),
             SessionUpdate::ToolCallUpdate(update) => return self.progressed(update, meter),
@@ -75,17 +88,27 @@ impl Turn {
 
     /// Busy for as long as a tool of the agent's own is running.
     pub fn state(&self) -> Event {
-        let running = self.open.values().find(|call| !call.was_served);
+        let running = self.open.values().find(|call| call.is_running && !call.was_served);
         running.map_or(Event::Alive, |call| Event::Busy(Activity::Tool { headline: excerpt(&call.title, 80) }))
     }
 
-    /// Takes in what is new of a call, and gives its kind.
-    pub fn note(&mut self, update: &ToolCallUpdate) -> ToolKind {
+    /// Takes in what is new of a call, and gives all that is known of it.
+    pub fn note(&mut self, update: &ToolCallUpdate) -> &OwnCall {
         let (call, fields) = (self.open.entry(update.tool_call_id.to_string()).or_default(), &update.fields);
         call.kind = fields.kind.unwrap_or(call.kind);
         call.title = fields.title.clone().unwrap_or_else(|| take(&mut call.title));
         call.input = fields.raw_input.clone().filter(Value::is_object).or(call.input.take());
-        call.kind
+        call.is_running = fields.status.map_or(call.is_running, |status| status == ToolCallStatus::InProgress);
+        call.paths.extend(fields.locations.iter().flatten().map(|location| location.path.clone()));
+        let named = fields.raw_input.iter().flat_map(|input| PATH_ARGUMENTS.map(|name| input[name].as_str()));
+        call.paths.extend(named.flatten().map(PathBuf::from));
+        for content in fields.content.iter().flatten() {
+            if let ToolCallContent::Diff(diff) = content {
+                call.paths.insert(diff.path.clone());
+                call.kind = if call.kind == ToolKind::Other { ToolKind::Edit } else { call.kind };
+            }
+        }
+        call
     }
 
     fn progressed(&mut self, update: ToolCallUpdate, meter: &mut Meter) -> Event {
@@ -132,7 +155,8 @@ impl Turn {
     /// `None` if the turn was interrupted, and has no reply.
     pub fn ended(&mut self, response: PromptResponse, meter: &mut Meter) -> Option<Event> {
         self.open.clear();
-        if let Some(total) = response.usage.filter(|_| !self.counts) {
+        if let Some(total) = response.usage.filter(|total| !self.counts && total.input_tokens + total.output_tokens > 0)
+        {
             let mut usage = usage_of(total.input_tokens, total.cached_read_tokens.unwrap_or(0), total.output_tokens);
             usage.cache_write_tokens = total.cached_write_tokens.unwrap_or(0);
             meter.catch_up(&mut self.billed, usage);

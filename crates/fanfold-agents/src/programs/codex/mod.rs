@@ -89,9 +89,7 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
     match codex.prepare(brief, key.map(|(_, key)| key.to_string_lossy().into_owned())).await {
         Ok(()) => Ok(Opened { session: codex, opening: String::new() }),
         Err(trouble) => Err(match (trouble, codex.end().await) {
-            (Trouble::Crashed(words), complaints) => {
-                Trouble::Unavailable(format!("it would not start; if it is old, update it ({words}: {complaints})"))
-            }
+            (Trouble::Crashed(words), complaints) => brief.would_not_start(&words, &complaints),
             (trouble, _) => trouble,
         }),
     }
@@ -196,7 +194,7 @@ impl Codex {
         if let Some(key) = key {
             self.request("account/login/start", json!({ "type": "apiKey", "apiKey": key })).await?;
         }
-        let login = self.request("account/read", json!({})).await?;
+        let login = self.request("account/read", json!({})).await.map_err(account_trouble)?;
         if login["account"].is_null() && login["requiresOpenaiAuth"] == true {
             return Err(Trouble::Unavailable(format!("it is not logged in; {LOG_IN}")));
         }
@@ -280,6 +278,19 @@ impl Codex {
         self.turn_is_over = true;
         // It drops a refusal, so that is what a reply with no message was.
         Ok(Event::Replied { blocks, stop: if last.is_some() { stop } else { StopReason::Refusal } })
+    }
+}
+
+/// To read a subscription's account, Codex asks its provider. It has only words for how that went.
+fn account_trouble(trouble: Trouble) -> Trouble {
+    let Trouble::Crashed(words) = trouble else { return trouble };
+    let says = |signs: &[&str]| signs.iter().any(|sign| words.to_lowercase().contains(sign));
+    if says(&["unauthorized", "forbidden", "sign in", "log in"]) {
+        Trouble::Unavailable(format!("{words}; {LOG_IN}"))
+    } else if says(&["failed", "timed out"]) {
+        Trouble::Outage(words)
+    } else {
+        Trouble::Crashed(words)
     }
 }
 

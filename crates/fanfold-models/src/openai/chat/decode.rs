@@ -10,9 +10,13 @@ use super::{NATIVE, NATIVE_CALLS, ollama};
 use crate::{
     Fault, Meter,
     calls::{UNKNOWN_TOOL, parse_arguments, tool_call},
-    http::{Decoder, Step, parse_event},
+    http::{Decoder, Step, is_blank, parse_event},
     openai::{error, list, text, usage::Counts},
 };
+
+/// Servers' words for a reply that the model ended itself, and for one that ends in calls.
+const FINISHED: [&str; 7] = ["stop", "stop_sequence", "eos", "eos_token", "end", "end_turn", "complete"];
+const CALLED: [&str; 4] = ["tool_calls", "tool_call", "tool_use", "function_call"];
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -25,6 +29,8 @@ struct Chunk<'a> {
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Delta>,
+    /// In place of `delta`, or beside it as a copy of the reply so far.
+    message: Option<Value>,
     finish_reason: Option<String>,
     error: Option<Value>,
 }
@@ -66,7 +72,10 @@ struct Draft {
 pub struct Stream {
     /// Others that report a cost may not mean dollars.
     trusts_cost: bool,
+    /// The limit that the server was given.
+    max_tokens: Option<u32>,
     has_begun: bool,
+    has_deltas: bool,
     text: String,
     refusal: String,
     /// Under the name that it came by, and must go back by.
@@ -81,8 +90,7 @@ pub struct Stream {
 impl Decoder for Stream {
     fn event(&mut self, data: &str, meter: &mut Meter) -> Result<Step, Fault> {
         if data.trim() == "[DONE]" {
-            meter.in_flight = self.finish_reason.is_empty() && self.has_begun;
-            return mem::take(self).finish(meter.usage).map(Step::Done);
+            return self.close(meter).map(Step::Done);
         }
         let chunk: Chunk<'_> = parse_event(data)?;
         meter.may_be_truncated |= chunk.system_fingerprint.as_deref() == Some(ollama::FINGERPRINT);
@@ -96,19 +104,44 @@ impl Decoder for Stream {
             meter.in_flight = self.has_begun;
             return Err(error::fault(&error, None, None));
         }
-        let Some(Choice { delta, finish_reason, .. }) = choice else { return Ok(Step::KeepAlive) };
+        let Some(Choice { delta, message, finish_reason, .. }) = choice else { return Ok(Step::KeepAlive) };
         if let Some(reason) = finish_reason.filter(|reason| !reason.is_empty()) {
             self.finish_reason = reason;
         }
-        let grew = delta.is_some_and(|delta| self.extend(delta));
+        let mut grew = delta.is_some_and(|delta| self.extend(delta));
+        self.has_deltas |= grew;
+        if let Some(message) = message.filter(|message| message.is_object() && !self.has_deltas) {
+            let malformed = |error| Fault::broken(format!("the reply held a malformed message: {error}"));
+            grew = self.extend(Delta::deserialize(message).map_err(malformed)?);
+        }
         self.has_begun |= grew;
         Ok(if grew { Step::Progress } else { Step::KeepAlive })
+    }
+
+    fn ended(&mut self, meter: &mut Meter) -> Option<Result<Reply, Fault>> {
+        (!self.finish_reason.is_empty()).then(|| self.close(meter))
+    }
+
+    fn unstreamed(&mut self, body: &str, meter: &mut Meter) -> Option<Result<Reply, Fault>> {
+        self.event(body, meter).ok()?;
+        (self.has_begun || !self.finish_reason.is_empty()).then(|| self.close(meter))
     }
 }
 
 impl Stream {
-    pub fn new(trusts_cost: bool) -> Self {
-        Self { trusts_cost, ..Self::default() }
+    pub fn new(trusts_cost: bool, max_tokens: Option<u32>) -> Self {
+        Self { trusts_cost, max_tokens, ..Self::default() }
+    }
+
+    /// The server has said, in one way or another, that this is all.
+    fn close(&mut self, meter: &mut Meter) -> Result<Reply, Fault> {
+        if self.finish_reason.is_empty() && !(is_blank(&self.text) && self.refusal.is_empty() && self.calls.is_empty())
+        {
+            let is_cut = self.max_tokens.is_some_and(|limit| meter.usage.output_tokens >= limit.into());
+            self.finish_reason = if is_cut { "length" } else { "stop" }.into();
+        }
+        meter.in_flight = self.finish_reason.is_empty() && self.has_begun;
+        mem::take(self).finish(meter.usage)
     }
 
     /// Whether the delta held anything.
@@ -189,15 +222,18 @@ impl Stream {
     fn finish(mut self, usage: Usage) -> Result<Reply, Fault> {
         let reason = self.finish_reason.to_ascii_lowercase();
         // The server could not parse the model's call. Told so, the model tries again, within the agent's limits.
-        let lost_call = self.calls.is_empty() && (reason == "tool_calls" || reason.contains("malformed_function_call"));
+        let lost_call =
+            self.calls.is_empty() && (CALLED.contains(&&*reason) || reason.contains("malformed_function_call"));
         if lost_call {
             self.calls.push(Draft { name: UNKNOWN_TOOL.to_owned(), ..Draft::default() });
         }
         let stop = match reason.as_str() {
             _ if !self.refusal.is_empty() || reason.starts_with("content_filter") => StopReason::Refusal,
             _ if reason.contains("malformed_function_call") => StopReason::ToolUse,
-            "stop" | "eos" | "end_turn" | "tool_calls" if !self.calls.is_empty() => StopReason::ToolUse,
-            "stop" | "eos" | "end_turn" => StopReason::Done,
+            reason if CALLED.contains(&reason) || FINISHED.contains(&reason) && !self.calls.is_empty() => {
+                StopReason::ToolUse
+            }
+            reason if FINISHED.contains(&reason) => StopReason::Done,
             "length" | "max_tokens" => StopReason::OutputLimit,
             "model_length" | "model_context_window_exceeded" => StopReason::ContextFull,
             "" => return Err(Fault::broken("the reply ended without a reason")),

@@ -70,8 +70,8 @@ impl Wire for Dialect {
         encode::body(self, sending)
     }
 
-    fn decoder(&self) -> Self::Decoder {
-        decode::Stream::new(self.is_openrouter)
+    fn decoder(&self, sending: &Sending<'_>) -> Self::Decoder {
+        decode::Stream::new(self.is_openrouter, (!sending.manner.open_ended).then_some(sending.max_tokens))
     }
 
     fn fault(&self, status: StatusCode, retry_after: Option<Duration>, body: &[u8]) -> Option<Fault> {

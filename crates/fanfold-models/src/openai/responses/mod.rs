@@ -37,7 +37,7 @@ impl Wire for Responses {
         encode::body(sending, self.summaries.load(Relaxed))
     }
 
-    fn decoder(&self) -> Self::Decoder {
+    fn decoder(&self, _: &Sending<'_>) -> Self::Decoder {
         decode::Stream::default()
     }
 

@@ -178,6 +178,7 @@ async fn a_pause_does_not_wait_for_a_download_and_lets_go_of_it() {
         default_model: Some(format!("local/{MODEL}")),
         provider: None,
         cache_dir: bench.cache.path().to_owned(),
+        writable: Vec::new(),
     });
     let mut client = router.client(Wanted::default()).unwrap();
     let request = Request { preamble: &question.preamble, turns: &question.turns };
