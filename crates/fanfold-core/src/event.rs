@@ -283,6 +283,7 @@ pub enum Staleness {
     WorkspaceChanged,
     Superseded,
     Diverged { after: CallId },
+    Outdated { by: CallId },
 }
 
 impl fmt::Display for Staleness {
@@ -293,6 +294,7 @@ impl fmt::Display for Staleness {
             }
             Self::Overwritten { by, path } => write!(f, "{by} has changed {path} since"),
             Self::Diverged { after } => write!(f, "it continues {after}, which has run again since"),
+            Self::Outdated { by } => write!(f, "it was answered before {by} ran"),
             Self::NowAllowed => f.write_str("it was denied something that is now allowed"),
             Self::WorkspaceChanged => f.write_str("it saw a command fail, and the workspace has changed since"),
             Self::Superseded => f.write_str("it wrote files, and another version of the script has finished since"),

@@ -39,6 +39,7 @@ pub(crate) struct Record {
     pub key: Digest,
     pub label: Option<String>,
     pub step: bool,
+    pub question: bool,
     /// The send whose conversation it continues, and the turns that it took over from there.
     pub follows: Option<CallId>,
     pub earlier: Vec<Span>,
@@ -232,6 +233,7 @@ impl History {
         record.label.clone_from(&asked.label);
         (record.leg, record.asked) = (self.launched, seq);
         record.recovered = false;
+        record.question = asked.question.is_some();
         match asked.reason {
             Reason::Changed { was } => record.replaces = Some(was),
             Reason::Kept { .. } => record.bring_up_to_date(seq, &self.policy),

@@ -16,7 +16,7 @@ pub(super) fn what_changed(staleness: &Staleness, record: &Record, writes: &Writ
         Staleness::Overwritten { .. } => {
             format!("Other agents have since changed {}.", list(writes.unseen_by(record).map(|(path, _)| path)))
         }
-        Staleness::Diverged { .. } => "An earlier part of this conversation has been done again.".into(),
+        Staleness::Diverged { .. } | Staleness::Outdated { .. } => "Earlier work has been done again.".into(),
         Staleness::NowAllowed => "Something that you were denied is now allowed.".into(),
         Staleness::WorkspaceChanged => {
             "The user has since changed the workspace, so a command that failed may now work.".into()

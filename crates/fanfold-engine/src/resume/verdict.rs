@@ -75,6 +75,9 @@ fn staleness(record: &Record, history: &History, writes: &Writes) -> Option<Stal
     let ran_since = |send: &CallId| history.record(*send).outcome.as_ref().is_some_and(|(at, _)| *at > record.informed);
     if let Some(after) = record.follows.filter(|send| record.attempts > 0 && ran_since(send)) {
         Some(Staleness::Diverged { after })
+    } else if let Some(by) = writes.newer_than(record).filter(|_| record.question) {
+        // A person may have based the answer on anything that came before, so consent does not carry over to new work.
+        Some(Staleness::Outdated { by })
     } else if let Some((path, by)) = writes.unseen_by(record).next() {
         Some(Staleness::Overwritten { by, path: path.to_owned() })
     } else if record.denied.iter().any(|permission| history.policy.allows(permission)) {

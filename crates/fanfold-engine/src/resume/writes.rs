@@ -11,15 +11,24 @@ pub(crate) struct Writes {
     /// The latest write of each path.
     paths: BTreeMap<String, (Seq, CallId)>,
     latest: Seq,
+    /// The newest of the outcomes themselves.
+    newest: Option<(Seq, CallId)>,
 }
 
 impl Writes {
     pub fn deliver(&mut self, call: CallId, record: &Record) {
+        self.newest = self.newest.max(record.outcome.as_ref().map(|(seq, _)| (*seq, call)));
         for (path, &seq) in &record.wrote {
             let known = self.paths.entry(path.clone()).or_insert((seq, call));
             *known = (seq, call).max(*known);
             self.latest = self.latest.max(seq);
         }
+    }
+
+    /// A call that has ended since `record` did.
+    pub fn newer_than(&self, record: &Record) -> Option<CallId> {
+        let (ended, _) = record.outcome.as_ref()?;
+        self.newest.filter(|(seq, _)| seq > ended).map(|(_, call)| call)
     }
 
     /// The writes that `record` cannot have seen, of paths that it read or wrote.

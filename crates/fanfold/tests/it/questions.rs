@@ -117,3 +117,15 @@ fn ending_the_input_leaves_the_question_open() {
     terminal.tmux(&["send-keys", "C-d"]);
     assert!(terminal.ended().ends_with("exit 4"));
 }
+
+#[test]
+fn consent_does_not_carry_over_to_work_that_was_done_since() {
+    let rig = Rig::new("await agent('draft one'); return await fanfold.ask('Publish it?') && agent('publish')");
+    rig.launch(&[]).expect_code(4);
+    answer(&rig, &["yes"]).expect_code(0);
+    rig.edit_flow("draft one", "draft two");
+    assert_eq!(column(&rig.resume(&[]).report(4)["questions"], "text"), ["Publish it?"]);
+    assert_eq!(column(&rig.resume(&[]).report(4)["questions"], "text"), ["Publish it?"]);
+    answer(&rig, &["yes"]).expect_code(0);
+    assert_eq!(rig.resume(&[]).result(), "publish");
+}
