@@ -173,3 +173,11 @@ fn a_request_that_keeps_failing_while_others_succeed_gives_null() {
     let report = rig.launch(&[]).says("while other requests succeeded").report(3);
     assert_eq!(column(&report["failures"], "label"), ["cursed"]);
 }
+
+#[test]
+fn a_reply_that_takes_longer_than_the_stall_window_is_not_a_stall() {
+    let rig = Rig::new("return await agent('slow', { stallMs: 3000 })");
+    rig.model(|_| Response::thinking("Hm.").and_text("done").trickled(std::time::Duration::from_millis(500)));
+    assert_eq!(rig.launch(&[]).result(), "done");
+    assert_eq!(rig.server.tally().requests, 1);
+}
