@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
+use fancy_regex::Regex;
 use fanfold_core::{Ban, Hook, HookEvent, ScriptError, TOOLS, ToolRule, excerpt, shell_word};
-use regex_lite::Regex;
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use crate::{
     file::{Unreadable, read_text},
@@ -39,15 +40,21 @@ struct RulesPart {
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an object with `allow`, `ask` and `deny`")]
 struct Permissions {
-    deny: Option<Vec<ToolRule>>,
-    ask: Option<Vec<ToolRule>>,
+    deny: Option<Vec<BroadRule>>,
+    ask: Option<Vec<BroadRule>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct HooksPart {
-    hooks: Option<Events>,
+    hooks: Option<Value>,
     disable_all_hooks: Option<bool>,
+}
+
+/// Read from the text again once `hooks` is known to be an object, so that a fault has its line.
+#[derive(Default, Deserialize)]
+struct EventsPart {
+    hooks: Events,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,8 +67,8 @@ struct Events {
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `matcher` and `hooks`")]
 struct Group {
-    matcher: Option<Matcher>,
-    hooks: Vec<Handler>,
+    matcher: Option<String>,
+    hooks: Option<Vec<Handler>>,
 }
 
 #[derive(Deserialize)]
@@ -75,28 +82,44 @@ struct Handler {
     /// In seconds.
     timeout: Option<f64>,
     #[serde(rename = "if")]
-    condition: Option<ToolRule>,
+    condition: Option<BroadRule>,
+    #[serde(rename = "async")]
+    is_async: Option<bool>,
 }
 
-/// The tools that a matcher fits.
+/// A rule that grants nothing, so that an address in it can safely stand for its whole host.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Matcher(Vec<&'static str>);
+struct BroadRule(ToolRule);
 
-impl TryFrom<String> for Matcher {
+impl TryFrom<String> for BroadRule {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let fitting = |fits: &dyn Fn(&str) -> bool| Self(TOOLS.into_iter().filter(|tool| fits(tool)).collect());
-        if matches!(text.trim(), "" | "*") {
-            return Ok(fitting(&|_| true));
-        }
-        if text.chars().all(|character| character.is_ascii_alphanumeric() || "_-|, ".contains(character)) {
-            return Ok(fitting(&|tool| text.split(['|', ',']).any(|name| name.trim() == tool)));
-        }
-        let regex = Regex::new(&text).map_err(|error| format!("the matcher `{}`: {error}", excerpt(&text, 60)))?;
-        Ok(fitting(&|tool| regex.is_match(tool)))
+        let by_host = || {
+            let (tool, address) = text.trim().strip_suffix(')')?.split_once('(')?;
+            let address = address.split_once("://").map_or(address.trim().trim_start_matches("domain:"), |it| it.1);
+            let host = address.split(['/', '?', '#']).next()?.rsplit('@').next()?;
+            let host = host.rsplit_once(':').filter(|_| !host.ends_with(']')).map_or(host, |(host, _port)| host);
+            format!("{tool}(domain:{host})").parse().ok().filter(|rule: &ToolRule| rule.tool == "WebFetch")
+        };
+        text.parse().or_else(|fault| by_host().ok_or(fault)).map(Self)
     }
+}
+
+/// The tools that a matcher fits. `None` if it could fit no tool's name at all.
+fn matched(matcher: &str) -> Option<Vec<&'static str>> {
+    let fitting = |fits: &dyn Fn(&str) -> bool| TOOLS.into_iter().filter(|tool| fits(tool)).collect::<Vec<_>>();
+    if matches!(matcher.trim(), "" | "*") {
+        return Some(TOOLS.to_vec());
+    }
+    if matcher.chars().all(|character| character.is_ascii_alphanumeric() || "_-|, ".contains(character)) {
+        return Some(fitting(&|tool| matcher.split(['|', ',']).any(|name| name.trim() == tool)));
+    }
+    let regex = Regex::new(matcher).ok()?;
+    let tools = fitting(&|tool| regex.is_match(tool).unwrap_or(true));
+    let is_rule = matcher.parse().is_ok_and(|rule: ToolRule| rule.is_for_known_tool());
+    (!tools.is_empty() || !is_rule).then_some(tools)
 }
 
 /// The user's file, then the project's from the root down.
@@ -146,42 +169,67 @@ impl SettingsFile {
         })?;
         let Permissions { deny, ask } = parse::<RulesPart>(&text).map_err(unread)?.permissions.unwrap_or_default();
         let rules = [(deny, false), (ask, true)].into_iter();
-        let rules = rules.flat_map(|(rules, asks)| rules.into_iter().flatten().map(move |rule| (rule, asks)));
+        let rules = rules.flat_map(|(rules, asks)| rules.into_iter().flatten().map(move |rule| (rule.0, asks)));
         let bans = rules.map(|(rule, asks)| Ban { rule, asks, source: shown.clone(), root: root.clone() }).collect();
 
-        let part: HooksPart = parse(if hooks { &text } else { "" }).map_err(unread)?;
+        let faulty =
+            |problem: String| ScriptError::new(format!("{shown} {problem}")).with_hint("mend the hook, or take it out");
+        let part: HooksPart = parse(if hooks { &text } else { "" }).map_err(faulty)?;
         let disables_hooks = part.disable_all_hooks == Some(true);
         let mut file = Self { path, is_users, bans, hooks: Vec::new(), warnings: Vec::new(), disables_hooks };
         let folder = if is_users { layout.root() } else { &root };
-        let Events { pre_tool_use, post_tool_use } = part.hooks.unwrap_or_default();
+        let Events { pre_tool_use, post_tool_use } = match part.hooks {
+            Some(Value::Object(_)) => parse::<EventsPart>(&text).map_err(faulty)?.hooks,
+            Some(_) => {
+                file.warnings
+                    .push(format!("`hooks` in {shown} is skipped: it must be an object, with events for keys"));
+                Events::default()
+            }
+            None => Events::default(),
+        };
         for (event, groups) in [(HookEvent::PreToolUse, pre_tool_use), (HookEvent::PostToolUse, post_tool_use)] {
             for group in groups.into_iter().flatten() {
-                file.add(event, group, folder, &shown).map_err(unread)?;
+                file.add(event, group, folder, &shown);
             }
         }
         Ok(file)
     }
 
-    fn add(&mut self, event: HookEvent, group: Group, folder: &Path, shown: &str) -> Result<(), String> {
-        let tools = group.matcher.map_or_else(|| TOOLS.to_vec(), |matcher| matcher.0);
-        for Handler { kind, command, args, timeout, condition } in group.hooks.into_iter().filter(|_| !tools.is_empty())
+    fn add(&mut self, event: HookEvent, group: Group, folder: &Path, shown: &str) {
+        let mut warn = |fault: &str| self.warnings.push(format!("{shown} has a {event:?} hook {fault}"));
+        let matcher = group.matcher.unwrap_or_default();
+        let Some(tools) = matched(&matcher) else {
+            let matcher = excerpt(&matcher, 60);
+            return warn(&format!(
+                "that is skipped: the matcher `{matcher}` can fit no tool's name; a rule goes in `if`"
+            ));
+        };
+        let Some(handlers) = group.hooks else {
+            return warn("that is skipped: its command must be in a `hooks` list beside `matcher`");
+        };
+        for Handler { kind, command, args, timeout, condition, is_async } in
+            handlers.into_iter().filter(|_| !tools.is_empty())
         {
             if let Some(kind) = kind.filter(|kind| kind != "command") {
-                let kind = excerpt(&kind, 20);
-                self.warnings.push(format!("{shown} has a {event:?} hook of type `{kind}`; only commands are run"));
+                warn(&format!("of type `{}`; only commands are run", excerpt(&kind, 20)));
                 continue;
             }
-            let command = command.ok_or_else(|| format!("has a {event:?} hook with no `command`"))?;
+            let Some(command) = command else {
+                warn("that is skipped: it has no `command`");
+                continue;
+            };
+            if is_async == Some(true) {
+                warn("with `async`, which is waited for like any other");
+            }
             let command = match args {
                 Some(args) => [command].iter().chain(&args).map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
                 None => command,
             };
             let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
             let timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_HOOK_TIMEOUT);
-            let (tools, folder) = (tools.clone(), folder.to_owned());
+            let (tools, condition, folder) = (tools.clone(), condition.map(|rule| rule.0), folder.to_owned());
             self.hooks.push(Hook { event, tools, condition, command, timeout, folder, scripts: Vec::new() });
         }
-        Ok(())
     }
 }
 

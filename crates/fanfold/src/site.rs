@@ -40,6 +40,9 @@ pub fn settings_files(
     for hook in files.iter_mut().flat_map(|file| &mut file.hooks) {
         fanfold_tools::pin_scripts(hook, workspace, machine.home.as_deref());
     }
+    if !project_hooks {
+        files.iter_mut().for_each(crate::trust::leave_out_project_scripts);
+    }
     Ok(files)
 }
 

@@ -31,8 +31,14 @@ impl Powers {
     }
 
     pub fn of_settings(file: &SettingsFile) -> Option<Self> {
-        let lines = file.hooks.iter().filter(|_| !file.is_users).flat_map(describe).collect();
-        Self::new(&file.path, "has hooks", "can run commands outside the sandbox, with your keys", lines)
+        let danger = "can run commands outside the sandbox, with your keys";
+        if !file.is_users {
+            return Self::new(&file.path, "has hooks", danger, file.hooks.iter().flat_map(describe).collect());
+        }
+        // The folder is part of what is trusted, since one settings file serves every project.
+        let in_folder = |hook: &Hook| describe(hook).into_iter().chain([format!("  in {}", hook.folder.display())]);
+        let lines = file.hooks.iter().filter(|hook| project_script(&file.path, hook).is_some()).flat_map(in_folder);
+        Self::new(&file.path, "has hooks that run this project's scripts", danger, lines.collect())
     }
 
     fn new(path: &Path, summary: &'static str, danger: &'static str, lines: Vec<String>) -> Option<Self> {
@@ -93,6 +99,23 @@ impl Powers {
         let digest = Digest::of(format!("{}\0{}", self.path.display(), self.lines.join("\0")));
         machine.state.join("trusted").join(digest.to_string())
     }
+}
+
+/// For a run that takes nothing from the project.
+pub fn leave_out_project_scripts(file: &mut SettingsFile) {
+    file.hooks.retain(|hook| {
+        let Some(script) = project_script(&file.path, hook) else { return true };
+        let (event, script) = (hook.event, script.strip_prefix(&hook.folder).unwrap_or(script).display());
+        file.warnings.push(format!("--no-project-config leaves out your {event:?} hook that runs {script}"));
+        false
+    });
+}
+
+/// A script that the project supplies to one of the user's hooks. What lies beside their `settings` is their own.
+fn project_script<'a>(settings: &Path, hook: &'a Hook) -> Option<&'a Path> {
+    let own = settings.parent().filter(|folder| !hook.folder.starts_with(folder));
+    let present = hook.scripts.iter().filter(|(_, content)| content.is_some());
+    present.map(|(path, _)| path.as_path()).find(|path| own.is_none_or(|own| !path.starts_with(own)))
 }
 
 /// The command is quoted, so that a line end or a control character in it shows.

@@ -139,7 +139,7 @@ impl Bounds {
     /// Hides what rules keep from being read, even where the map has opened it.
     fn draw_fences(&mut self) {
         self.fences = Fences::new(self);
-        let opened = self.rules.values().map(|rule| &rule.0).filter(|path| self.fences.hides(path));
+        let opened = self.rules.values().map(|rule| &rule.0).filter(|path| self.fences.masks(path));
         let hidden = self.fences.found(true).chain(opened).filter(|path| self.drawn(path).is_open());
         self.add(Zone::Hidden, hidden.cloned().collect::<Vec<_>>());
     }

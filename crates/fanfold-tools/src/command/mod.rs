@@ -7,6 +7,8 @@ mod parse;
 mod tests;
 mod wrappers;
 
+use std::collections::VecDeque;
+
 use fanfold_core::{command_fits, shell_word};
 pub(crate) use parse::{Line, Part, Redirect, Shape, UNKNOWN, Word};
 use wrappers::{Inner, inner};
@@ -38,7 +40,8 @@ impl Reach {
         while let Some(text) = lines.pop() {
             let line = Line::parse(&text);
             reach.is_unclear |= line.shape == Shape::Unclear;
-            for part in &line.parts {
+            let mut parts = VecDeque::from(line.parts);
+            while let Some(part) = parts.pop_front() {
                 let mut commands = vec![&part.words[..]];
                 while let Some(words) = commands.pop() {
                     examined += 1;
@@ -51,6 +54,7 @@ impl Reach {
                         Inner::Nothing => {}
                         Inner::Command(command) => commands.push(command),
                         Inner::Script(script) => lines.push(script.to_owned()),
+                        Inner::Built(built) => parts.extend(built.map(|words| Part { words, ..part.clone() })),
                         Inner::Guesses(more, scripts) => {
                             commands.extend(more);
                             lines.extend(scripts);

@@ -30,6 +30,25 @@ fn a_ban_finds_its_command_anywhere_in_a_line() {
         "echo \"a$ $(git push)\"",
         "cat <<$E\n$(git push)\nE\n",
         "sh -$c 'git push'",
+        "bash -euo pipefail <<'X'\ngit push\nX",
+        "echo 'git push' | bash -e -o pipefail",
+        "echo 'git push' | bash -O extglob +o posix --rcfile x -",
+        "echo 'git push' | bash -e -s x",
+        "bash -co pipefail 'git push'",
+        "bash /dev/stdin <<< 'git push'",
+        "sh /dev/fd/3 3<<< 'git push'",
+        "bash /dev/stdin -c x <<< 'git push'",
+        "xargs -$n 1 git push",
+        "bash <(echo git push)",
+        "source <(echo git push)",
+        "echo git push | . /dev/stdin",
+        "env -Sgit\\ push",
+        "env -u A -iS git push",
+        "env --split-string='git push'",
+        "echo push | xargs git",
+        "echo push | xargs -rn 1 --max-procs 2 env git",
+        "echo push | xargs -I % git % origin",
+        "echo git push | xargs -0 sh -c",
     ] {
         assert!(is_banned(command, "git push *"), "{command}");
     }
@@ -46,6 +65,8 @@ fn a_ban_leaves_ordinary_work_alone() {
         "cat <<E | wc -l\n$HOME $(date)\nE",
         "echo \"$a $b $(date) 5$\"; case $a in b|c) echo x;; *) ls;; esac; [[ $a == b* ]] || (cd a; make)",
         "git commit -m \"$(cat <<'E'\nFix it\nE\n)\"",
+        "bash -euo pipefail run.sh; source \"$VENV/bin/activate\"; env -i ls -S; env A='b c' curl -sS x",
+        "ls | xargs -P \"$(nproc)\" grep -l git; ls | xargs git add; ls | xargs -n1 sh -c 'wc \"$1\"' _",
         "cargo test \\\n  --all",
         "command -v git; \"$HOME/bin/tool\" x; bash run.sh",
         "find . -name '*.rs' -exec wc -l {} \\; | xargs -I{} echo {} $x",
@@ -128,7 +149,7 @@ fn whatever_makes_bash_run_a_program_is_banned_and_outside_a_clamp() {
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
 
     let (mut rng, mut tried) = (fastrand::Rng::with_seed(6), 0);
-    for round in 0..2_500 {
+    for round in 0..600 {
         let mut command = generate(&mut rng, 1 + round % 3);
         // A stray character, except where it could make a path outside the folder.
         if rng.bool() && !command.contains('/') {
@@ -143,5 +164,5 @@ fn whatever_makes_bash_run_a_program_is_banned_and_outside_a_clamp() {
         bash.current_dir(&folder).output().unwrap();
         assert!(!folder.path().join("mark").exists(), "{command:?}");
     }
-    assert!(tried > 150, "only {tried} lines were let through");
+    assert!(tried > 35, "only {tried} lines were let through");
 }

@@ -1,6 +1,10 @@
 //! Running one hook, under the helper and outside the sandbox.
 
-use std::{ffi::OsString, io, sync::Arc};
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    sync::Arc,
+};
 
 use fanfold_core::Hook;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -10,7 +14,7 @@ use crate::{
     bounds::Bounds,
     environment::Environment,
     helper::{self, Job},
-    permissions::lift::trusted_path,
+    permissions::lift::avoid_planted_code,
     sandbox::{Restriction, trusted_program},
 };
 
@@ -38,7 +42,12 @@ fn job(bounds: &Bounds, hook: &Hook, input: String) -> Result<Job, String> {
         return Err(format!("was not run, since {} has changed during the run", bounds.show(path)));
     }
     let mut environment: Environment = bounds.setup.env.iter().cloned().collect();
-    environment.insert("PATH".into(), trusted_path(bounds));
+    avoid_planted_code(bounds, &mut environment);
+    let mut modules = scripts::python_folders(bounds, hook);
+    if !modules.is_empty() {
+        modules.extend(environment.get(OsStr::new("PYTHONPATH")).into_iter().flat_map(std::env::split_paths));
+        environment.extend(std::env::join_paths(modules).map(|folders| ("PYTHONPATH".into(), folders)));
+    }
     environment.insert("CLAUDE_PROJECT_DIR".into(), hook.folder.clone().into());
     let shell = trusted_program("bash", bounds).map_or("/bin/sh".into(), OsString::from);
     Ok(Job {

@@ -7,7 +7,11 @@ use std::{
 
 use fanfold_core::{Digest, Hook};
 
-use crate::command::{Reach, UNKNOWN, Word, base_name, is_interpreter};
+use crate::{
+    bounds::{Bounds, real_path},
+    command::{Reach, UNKNOWN, Word, base_name, is_interpreter},
+    permissions::lift::is_plantable,
+};
 
 const EXTENSIONS: [&str; 15] =
     ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php", "lua", "awk", "jq"];
@@ -16,6 +20,21 @@ const MAX_HASHED_BYTES: u64 = 16 << 20;
 
 /// Notes each script that `hook` names in its folder or in `workspace`, as it is now.
 pub fn pin_scripts(hook: &mut Hook, workspace: &Path, home: Option<&Path>) {
+    let scripts = named(hook, home).into_iter();
+    let inside = scripts.filter(|path| path.starts_with(&hook.folder) || path.starts_with(workspace));
+    hook.scripts = inside.map(|path| (content(&path), path)).map(|(digest, path)| (path, digest)).collect();
+}
+
+/// `PYTHONSAFEPATH` also keeps a script from importing what lies beside it. These are the folders where that is safe.
+pub(super) fn python_folders(bounds: &Bounds, hook: &Hook) -> Vec<PathBuf> {
+    let scripts = named(hook, bounds.home.as_deref()).into_iter();
+    let scripts = scripts.filter(|path| path.extension().is_none_or(|it| it == "py") && path.is_file());
+    let protected = real_path(&hook.folder.join(".claude/hooks"));
+    let folders = scripts.filter_map(|script| Some(real_path(&script).parent()?.to_owned()));
+    folders.filter(|folder| folder.starts_with(&protected) || !is_plantable(bounds, folder)).collect()
+}
+
+fn named(hook: &Hook, home: Option<&Path>) -> BTreeSet<PathBuf> {
     let reach = Reach::of(&hook.command);
     let resolve = |word: &Word, folder: &Path| match (word.text.rsplit_once(UNKNOWN), word.text.strip_prefix("~/")) {
         (Some((_, rest)), _) if word.source.contains("HOME") => Some(home?.join(rest.strip_prefix('/')?)),
@@ -40,14 +59,13 @@ pub fn pin_scripts(hook: &mut Hook, workspace: &Path, home: Option<&Path>) {
                     0 => word.text.contains('/'),
                     _ => has_extension && !word.text.contains([' ', '*']) || interprets && path.is_file(),
                 };
-                if is_script && (path.starts_with(&hook.folder) || path.starts_with(workspace)) {
+                if is_script {
                     scripts.insert(path.components().collect::<PathBuf>());
                 }
             }
         }
     }
-    hook.scripts =
-        scripts.into_iter().map(|path| (content(&path), path)).map(|(digest, path)| (path, digest)).collect();
+    scripts
 }
 
 pub(super) fn content(path: &Path) -> Option<Digest> {

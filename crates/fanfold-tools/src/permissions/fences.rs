@@ -1,6 +1,9 @@
 //! The bans on paths, as part of the bounds.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use fanfold_core::Ban;
 
@@ -13,6 +16,9 @@ use crate::{
     bounds::{Bounds, real_path},
     rejection::Rejection,
 };
+
+/// Each takes a mount. Bubblewrap's time grows with their square, and it refuses about 3,000.
+const MAX_MOUNTS: usize = 1_000;
 
 #[derive(Default)]
 pub(crate) struct Fences(Vec<Fence>);
@@ -61,6 +67,7 @@ impl Fences {
         for fence in &mut fences {
             let roots = bounds.writable_roots().filter(|root| fence.pattern.covers(root));
             fence.found.extend(roots.map(Path::to_owned));
+            fence.found.retain(|path| !(fence.hides && is_needed_by_git(&fence.pattern, path)));
         }
         Self(fences)
     }
@@ -77,6 +84,27 @@ impl Fences {
         self.0.iter().any(|fence| fence.hides && fence.covers(path))
     }
 
+    /// Whether it is hidden from commands too.
+    pub fn masks(&self, path: &Path) -> bool {
+        self.0.iter().any(|fence| fence.hides && fence.covers(path) && !is_needed_by_git(&fence.pattern, path))
+    }
+
+    /// Refuses if the sandbox cannot hold all that the rules cover.
+    pub fn check_count(&self, bounds: &Bounds) -> Result<(), Rejection> {
+        let Some(widest) = self.0.iter().max_by_key(|fence| fence.mounted(bounds).count()) else { return Ok(()) };
+        let mounted = self.0.iter().flat_map(|fence| fence.mounted(bounds));
+        let pinned = mounted.clone().flat_map(Path::ancestors).filter(|folder| bounds.is_writable(folder));
+        if mounted.chain(pinned).collect::<BTreeSet<_>>().len() <= MAX_MOUNTS {
+            return Ok(());
+        }
+        let (Ban { rule, source, .. }, count) = (&widest.ban, widest.mounted(bounds).count());
+        Err(Rejection::forbidden(format!(
+            "no command can run, since the rule {rule} in {source} matches {count} paths, and the sandbox can guard \
+             {MAX_MOUNTS} in all, counting the folders above them; the operator can name a folder instead, as in {}(dist/**)",
+            rule.tool
+        )))
+    }
+
     /// `named` and `seen` are one path, before and after its links were resolved.
     pub fn check(&self, named: &Path, seen: &Path, writing: bool, bounds: &Bounds) -> Result<(), Rejection> {
         let mut fences = self.0.iter().filter(|fence| fence.hides || writing);
@@ -87,7 +115,17 @@ impl Fences {
     }
 }
 
+/// A rule against all of `.git` is meant to keep the model from browsing it, and not to break git.
+fn is_needed_by_git(pattern: &PathPattern, path: &Path) -> bool {
+    let git_dir = path.ancestors().find(|folder| folder.ends_with(".git"));
+    git_dir.is_some_and(|it| pattern.covers(&it.join("HEAD")) && !it.parent().is_some_and(|root| pattern.covers(root)))
+}
+
 impl Fence {
+    fn mounted<'a>(&'a self, bounds: &'a Bounds) -> impl Iterator<Item = &'a Path> + Clone {
+        self.found.iter().map(PathBuf::as_path).filter(|path| self.hides || bounds.is_writable(path))
+    }
+
     fn covers(&self, path: &Path) -> bool {
         self.pattern.covers(path) || self.linked.iter().any(|target| path.starts_with(target))
     }

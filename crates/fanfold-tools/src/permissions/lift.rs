@@ -18,6 +18,8 @@ use crate::{
 
 /// Keeps long commands, which no rule is written for, from swelling the journal.
 const MAX_NOTED_BYTES: usize = 2_000;
+/// The endings of variables that say where to load code from.
+const SEARCH_PATHS: [&str; 5] = ["PATH", "BASH_ENV", "PERL5LIB", "PYTHONHOME", "RUBYLIB"];
 
 pub(crate) enum Lift {
     /// No rule is about this command.
@@ -149,22 +151,28 @@ pub(crate) fn is_plantable(bounds: &Bounds, path: &Path) -> bool {
 }
 
 /// `PATH` for what runs outside the sandbox.
-pub(crate) fn trusted_path(bounds: &Bounds) -> OsString {
+fn trusted_path(bounds: &Bounds) -> OsString {
     let folders = std::env::split_paths(bounds.setup.variable("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
     let kept: Vec<PathBuf> = folders.filter(|folder| !is_plantable(bounds, folder)).collect();
     std::env::join_paths(kept).ok().filter(|path| !path.is_empty()).unwrap_or_else(|| DEFAULT_PATH.into())
+}
+
+/// Keeps what runs outside the sandbox from finding its code where agents write.
+pub(crate) fn avoid_planted_code(bounds: &Bounds, environment: &mut Environment) {
+    environment.retain(|name, value| {
+        let is_search_path = SEARCH_PATHS.iter().any(|ending| name.as_encoded_bytes().ends_with(ending.as_bytes()));
+        !is_search_path || !std::env::split_paths(value).any(|folder| is_plantable(bounds, &folder))
+    });
+    environment.insert("PATH".into(), trusted_path(bounds));
+    // Otherwise `python -c` and `python -m` look in the working folder first.
+    environment.insert("PYTHONSAFEPATH".into(), "1".into());
 }
 
 pub(crate) fn job(bounds: &Bounds, script: &str) -> Job {
     let policy = Policy { allow_net: true, ..Policy::clone(&bounds.setup.policy) };
     let setup = Setup { policy: policy.into(), ..Setup::clone(&bounds.setup) };
     let mut environment: Environment = environment::for_commands(&setup, &bounds.tmp);
-    // Variables such as `PYTHONPATH` would have it load code from where agents write.
-    environment.retain(|name, value| {
-        let is_search_path = name.as_encoded_bytes().ends_with(b"PATH");
-        !is_search_path || !std::env::split_paths(value).any(|folder| is_plantable(bounds, &folder))
-    });
-    environment.insert("PATH".into(), trusted_path(bounds));
+    avoid_planted_code(bounds, &mut environment);
     Job {
         program: trusted_program("bash", bounds).map_or("/bin/sh".into(), OsString::from),
         arguments: vec!["-c".into(), script.into()],

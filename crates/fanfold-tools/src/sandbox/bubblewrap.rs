@@ -2,6 +2,7 @@
 
 use std::{
     ffi::{OsStr, OsString},
+    io,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -10,10 +11,12 @@ use std::{
 use super::{
     Confinement, Restriction, caches,
     frame::{is_present, to_mask},
+    stand_ins,
 };
 use crate::{
     bounds::{Zone, real_path},
     environment::Environment,
+    rejection::Rejection,
 };
 
 /// Without `--cap-drop`, root could unmount the masks.
@@ -41,6 +44,8 @@ enum Mount {
     ReadOnly,
     MaskedFolder,
     MaskedFile,
+    /// This file of the host, read-only.
+    StandIn(PathBuf),
 }
 
 /// The words that go before a command.
@@ -48,7 +53,7 @@ pub(super) fn prefix(
     program: &Path,
     confinement: &Confinement,
     environment: &mut Environment,
-) -> (Vec<OsString>, Restriction) {
+) -> Result<(Vec<OsString>, Restriction), Rejection> {
     let mut words = vec![OsString::from(program)];
     let mut push = |more: &[&dyn AsRef<OsStr>]| words.extend(more.iter().map(|word| word.as_ref().to_owned()));
     ISOLATION.iter().for_each(|word| push(&[word]));
@@ -60,7 +65,8 @@ pub(super) fn prefix(
     for folder in &confinement.frame.pinned {
         push(&[&"--ro-bind-try", folder, folder]);
     }
-    let mounts = mounts(confinement);
+    let mounts = mounts(confinement)
+        .map_err(|error| Rejection::Failed(format!("Could not prepare the sandbox to hide files: {error}")))?;
     for (path, mount) in &mounts {
         match mount {
             Mount::Writable(source) => push(&[&"--bind", source, path]),
@@ -70,6 +76,7 @@ pub(super) fn prefix(
             Mount::Empty | Mount::MaskedFolder => push(&[&"--tmpfs", path]),
             // Tools take an empty config file better than one that cannot be opened.
             Mount::MaskedFile => push(&[&"--dev-bind", &"/dev/null", path]),
+            Mount::StandIn(source) => push(&[&"--ro-bind", source, path]),
         }
     }
     for (path, _) in mounts.iter().filter(|(_, mount)| *mount == Mount::MaskedFolder) {
@@ -83,11 +90,11 @@ pub(super) fn prefix(
 
     // Any restriction would take a set-user-id bubblewrap's privileges away.
     let is_privileged = program.metadata().is_ok_and(|metadata| metadata.mode() & 0o4000 != 0);
-    (words, if is_privileged { Restriction::None } else { Restriction::AroundBubblewrap })
+    Ok((words, if is_privileged { Restriction::None } else { Restriction::AroundBubblewrap }))
 }
 
 /// Each folder comes before what is in it.
-fn mounts(confinement: &Confinement) -> Vec<(PathBuf, Mount)> {
+fn mounts(confinement: &Confinement) -> io::Result<Vec<(PathBuf, Mount)>> {
     let Confinement { bounds, frame, overlays, .. } = *confinement;
     let mut mounts = vec![(PathBuf::from("/dev"), Mount::System)];
     for (path, zone) in bounds.rules() {
@@ -109,10 +116,17 @@ fn mounts(confinement: &Confinement) -> Vec<(PathBuf, Mount)> {
         mounts.extend(caches::incomplete_cargo_sources(bounds).map(|path| (path, Mount::Empty)));
     }
     mounts.extend(frame.read_only.iter().map(|path| (path.clone(), Mount::ReadOnly)));
-    for path in
-        to_mask(bounds, Zone::Readable).into_iter().chain(frame.masked.iter().filter(|path| is_present(path)).cloned())
-    {
-        let mount = if path.is_dir() { Mount::MaskedFolder } else { Mount::MaskedFile };
+    let mut masked = to_mask(bounds, Zone::Readable);
+    masked.extend(frame.masked.iter().filter(|path| is_present(path)).cloned());
+    let by_rule: Vec<_> = masked.iter().map(PathBuf::as_path).filter(|path| bounds.fences.hides(path)).collect();
+    let empty = by_rule.first().map(|_| stand_ins::empty_file(bounds)).transpose()?;
+    mounts.extend(stand_ins::index(bounds, &by_rule).map(|(index, copy)| (index, Mount::StandIn(copy))));
+    for path in masked {
+        let mount = match &empty {
+            _ if path.is_dir() => Mount::MaskedFolder,
+            Some(empty) if bounds.fences.hides(&path) => Mount::StandIn(empty.clone()),
+            _ => Mount::MaskedFile,
+        };
         mounts.push((path, mount));
     }
     if confinement.has_net() {
@@ -121,5 +135,5 @@ fn mounts(confinement: &Confinement) -> Vec<(PathBuf, Mount)> {
         mounts.extend(resolver.starts_with("/run").then_some((resolver, Mount::ReadOnly)));
     }
     mounts.sort_unstable();
-    mounts
+    Ok(mounts)
 }

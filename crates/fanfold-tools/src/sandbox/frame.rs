@@ -26,6 +26,7 @@ pub(crate) struct Frame {
 impl Frame {
     /// Call it only while no command is running.
     pub fn new(bounds: &Bounds, protected: &BTreeSet<PathBuf>) -> Result<Self, Rejection> {
+        bounds.fences.check_count(bounds)?;
         let mut frame = Self::default();
         for path in protected.iter().filter(|path| is_present(path)) {
             let is_covered = |outer: &PathBuf| path.starts_with(outer) && !bounds.workspace.starts_with(outer);

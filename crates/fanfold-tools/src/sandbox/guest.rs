@@ -52,7 +52,7 @@ impl Guest {
         let confinement = Confinement { bounds: &bounds, frame: &frame, access: Access::default(), overlays: false };
         let (mut words, restriction) = match bounds.mechanism() {
             _ if !is_confined => (Vec::new(), Restriction::None),
-            Mechanism::Bubblewrap(program) => bubblewrap::prefix(program, &confinement, &mut environment),
+            Mechanism::Bubblewrap(program) => bubblewrap::prefix(program, &confinement, &mut environment)?,
             Mechanism::Seatbelt => (seatbelt::prefix(&confinement), Restriction::None),
             Mechanism::Landlock | Mechanism::Missing => {
                 return Err(Rejection::Failed(format!("it needs the full sandbox: {}", sandbox_advice())));

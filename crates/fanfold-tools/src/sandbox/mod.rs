@@ -10,6 +10,7 @@ mod landlock;
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
+mod stand_ins;
 
 use std::{
     ffi::{OsStr, OsString},
@@ -176,7 +177,7 @@ impl Confinement<'_> {
         }
         let (mut words, restriction) = match mechanism {
             None => (Vec::new(), Restriction::None),
-            Some(Mechanism::Bubblewrap(program)) => bubblewrap::prefix(program, self, &mut environment),
+            Some(Mechanism::Bubblewrap(program)) => bubblewrap::prefix(program, self, &mut environment)?,
             Some(Mechanism::Seatbelt) => (seatbelt::prefix(self), Restriction::None),
             Some(Mechanism::Landlock) => {
                 (Vec::new(), Restriction::Landlock { grants: landlock::grants(bounds), net: self.has_net() })

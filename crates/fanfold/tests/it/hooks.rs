@@ -104,3 +104,52 @@ fn a_projects_hooks_count_only_as_they_were_trusted() {
     assert_contains(&denials[0], "tools/my guard has changed during the run");
     rig.launch(&[]).expect_code(2).says(untrusted);
 }
+
+#[test]
+fn what_runs_outside_the_sandbox_is_not_pointed_at_agents_code() {
+    let show = r#"echo "$PYTHONSAFEPATH,$NODE_PATH,$PYTHONPATH" >&2; exit 2; python3 ~/guards/check.py"#;
+    let rig = users(&hook("PreToolUse", "Read", command(show)))
+        .adjusted(|sealed| sealed.with_env("NODE_PATH", "lib").with_env("PYTHONPATH", "."));
+    rig.write(rig.home().join("guards/check.py"), "");
+    let (outputs, denials) = attempt(&rig, &["--allow", "Bash(printenv)"], &[read("flow.js"), bash("printenv")]);
+    assert_contains(&denials[0], &format!("blocked it: 1,,{}", rig.home().join("guards").display()));
+    assert!(outputs[1].text.contains("PYTHONSAFEPATH=1") && !outputs[1].text.contains("PYTHONPATH"));
+}
+
+#[test]
+fn a_users_hook_runs_a_projects_script_only_once_that_is_trusted() {
+    let rig = users(&hook("PreToolUse", "", command(r#"sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/check.sh || true"#)));
+    let (ran, untrusted) = (rig.home().join("ran"), "has hooks that run this project's scripts, and is not trusted");
+    assert_eq!(errors(&attempt(&rig, &[], &[read("flow.js")]).0), [false]);
+
+    rig.write(".claude/hooks/check.sh", ": > ~/ran\n");
+    rig.launch(&[]).expect_code(2).says(untrusted);
+    attempt(&rig, &["--no-project-config"], &[read("flow.js")]);
+    rig.launch(&["--no-project-config"]).says("leaves out your PreToolUse hook that runs .claude/hooks/check.sh");
+    assert!(!ran.exists());
+
+    rig.run(&["trust", "--yes"]).expect_code(0).says("which runs .claude/hooks/check.sh");
+    attempt(&rig, &[], &[read("flow.js")]);
+    assert!(ran.exists());
+    rig.write(".claude/hooks/check.sh", ": changed\n");
+    rig.launch(&[]).expect_code(2).says(untrusted);
+}
+
+#[test]
+fn a_hook_that_cannot_run_as_written_gets_a_notice() {
+    let block = || command("exit 2");
+    for (settings, notice) in [
+        (hook("PreToolUse", "Read(*.js)", block()), "the matcher `Read(*.js)` can fit no tool's name"),
+        (hook("PreToolUse", "Read(flow.js)", block()), "can fit no tool's name"),
+        (json!({ "hooks": { "PreToolUse": [{ "matcher": "Read", "command": "exit 2" }] } }), "in a `hooks` list"),
+        (json!({ "hooks": [] }), "it must be an object"),
+        (hook("PreToolUse", "Read", json!({ "command": "true", "async": true })), "is waited for"),
+    ] {
+        let rig = users(&settings);
+        assert_eq!(errors(&attempt(&rig, &[], &[read("flow.js")]).0), [false]);
+        rig.launch(&[]).expect_code(0).says(notice);
+    }
+    let rig = users(&hook("PreToolUse", "^(?!Read).*", block()));
+    assert_eq!(errors(&attempt(&rig, &[], &[read("flow.js"), write("a")]).0), [false, true]);
+    users(&hook("PreToolUse", "", json!({ "command": 1 }))).launch(&[]).expect_code(2).says("mend the hook");
+}

@@ -272,3 +272,69 @@ fn an_agent_whose_own_tools_would_pass_a_rule_is_refused() {
     rig.flow("await agent('work', { bashCommandClamp: ['Bash(ls)'] })");
     assert_contains(&refusal(), "the `bashCommandClamp` of the call would not hold");
 }
+
+#[test]
+fn a_hidden_file_refuses_writes_and_leaves_git_working() {
+    if !require("bwrap") {
+        return;
+    }
+    let rig = deny(&["Read(*.min.js)", "Read(./.env.*)", "Read(secrets/**)", "Read(./.git/**)"]);
+    for file in ["dist/a.min.js", ".env.example", "secrets/key"] {
+        rig.write(file, SECRET);
+    }
+    rig.write("notes", "old\n");
+    rig.git(&["add", "."]);
+    rig.git(&["commit", "-m", "Add files"]);
+    let tries = [
+        bash("for file in dist/*; do echo NEW > $file; done"),
+        bash("echo new > notes; git status --short"),
+        bash("git grep made-up; git diff HEAD && git diff"),
+        read(".git/HEAD"),
+    ];
+    let (outputs, denials) = attempt(&rig, &[], &tries);
+    assert_eq!(errors(&outputs), [true, false, false, true]);
+    assert_contains(&denials[0], "the rule Read(*.min.js)");
+    assert_eq!(outputs[1].text.trim(), "M notes");
+    assert_contains(&outputs[2].text, "+new");
+    assert!(!rig.git(&["ls-files", "-t"]).contains("S "));
+    assert_no_leak(&rig);
+}
+
+#[test]
+fn a_rule_that_matches_too_much_to_mount_stops_commands_and_says_so() {
+    for rule in ["Read(*.map)", "Edit(*.map)"].into_iter().filter(|_| require("bwrap")) {
+        let rig = deny(&[rule]);
+        (0..1_001).for_each(|index| _ = rig.write(format!("dist/{index}.map"), SECRET));
+        let (_, denials) = attempt(&rig, &[], &[bash("cat dist/*")]);
+        assert_contains(&denials[0], &format!("{rule} in .claude/settings.json matches 1001 paths"));
+        assert_contains(&denials[0], "name a folder");
+        assert_no_leak(&rig);
+    }
+}
+
+#[test]
+fn an_address_in_a_deny_rule_stands_for_its_host() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://localhost:{}/", listener.local_addr().unwrap().port());
+    for rule in ["WebFetch(https://localhost/*)", "WebFetch(localhost:*)", "WebFetch(domain:localhost/a)"] {
+        let (_, denials) =
+            attempt(&deny(&[rule]), &["--allow", "WebFetch(domain:localhost)"], &[("WebFetch", json!({ "url": url }))]);
+        assert_contains(&denials[0], "the rule WebFetch(domain:localhost) in");
+    }
+}
+
+#[test]
+fn a_ban_holds_for_commands_that_come_as_input() {
+    let rig = deny(&["Bash(rm *)", "Bash(git push *)"]);
+    rig.write("kept", "");
+    let commands = [
+        "bash -euo pipefail <<'X'\nrm kept\nX",
+        "echo 'rm kept' | bash -e -o pipefail",
+        "bash /dev/stdin <<< 'rm kept'",
+        "source <(echo rm kept)",
+        "env -Srm\\ kept",
+        "echo push | xargs git",
+    ];
+    assert_eq!(attempt(&rig, &[], &commands.map(bash)).1.len(), commands.len());
+    assert!(rig.workspace().join("kept").exists());
+}
