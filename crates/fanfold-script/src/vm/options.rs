@@ -156,7 +156,7 @@ impl Reading {
             "stallMs" => self.call.stall_ms = Some(amount(key, value)?),
             "timeoutMs" => self.call.timeout_ms = Some(amount(key, value)?),
             "workspace" => {
-                let message = "the option `workspace` is not supported; `isolation: 'worktree'` gives an agent its own";
+                let message = "the option `workspace` is not supported; remove it to work in the run's folder";
                 return Err(Rejection::Invalid(message.into()));
             }
             _ => self.warnings.push(unknown(key, value)?),
