@@ -12,8 +12,9 @@ use crate::{
     definition,
     file::{self, Unreadable},
     front_matter::Document,
-    layout::{Layout, Place},
+    layout::{Layout, Place, Reach},
     names,
+    plugins::Plugin,
 };
 
 const FOLDER: &str = ".claude/agents";
@@ -44,6 +45,7 @@ pub(crate) struct Agents {
     layout: Layout,
     /// Nearest first. Each is read only if no nearer one has the name.
     places: Vec<(Place, OnceLock<Vec<Entry>>)>,
+    of_plugins: OnceLock<Vec<Entry>>,
 }
 
 struct Entry {
@@ -56,7 +58,7 @@ struct Entry {
 impl Agents {
     pub fn new(layout: &Layout) -> Self {
         let places = layout.nearest_first().into_iter().map(|place| (place, OnceLock::new())).collect();
-        Self { layout: layout.clone(), places }
+        Self { layout: layout.clone(), places, of_plugins: OnceLock::new() }
     }
 
     pub fn find(&self, name: &str) -> Result<Arc<AgentDefinition>, String> {
@@ -75,13 +77,18 @@ impl Agents {
     }
 
     fn contents(&self) -> impl Iterator<Item = &Vec<Entry>> {
-        self.places.iter().map(|(place, entries)| {
-            entries.get_or_init(|| {
-                let mut search = Search { layout: &self.layout, place, visited: HashSet::new(), entries: Vec::new() };
-                search.visit(&place.folder.join(FOLDER));
-                search.entries
-            })
-        })
+        let own = self.places.iter().map(|(place, entries)| {
+            entries.get_or_init(|| self.search(&[place.folder.join(FOLDER)], &place.reach, None))
+        });
+        let of_plugin = |plugin: &Plugin| self.search(&plugin.parts("agents"), &Reach::Anywhere, Some(plugin));
+        let of_plugins = move || self.layout.plugins().enabled.iter().flat_map(of_plugin).collect();
+        own.chain(std::iter::once_with(move || self.of_plugins.get_or_init(of_plugins)))
+    }
+
+    fn search(&self, paths: &[PathBuf], reach: &Reach, plugin: Option<&Plugin>) -> Vec<Entry> {
+        let mut search = Search { layout: &self.layout, reach, plugin, visited: HashSet::new(), entries: Vec::new() };
+        paths.iter().for_each(|path| search.visit(path));
+        search.entries
     }
 
     fn unknown(&self, name: &str) -> String {
@@ -105,7 +112,8 @@ impl Agents {
 
 struct Search<'a> {
     layout: &'a Layout,
-    place: &'a Place,
+    reach: &'a Reach,
+    plugin: Option<&'a Plugin>,
     /// Real paths of folders, so that a loop of links ends.
     visited: HashSet<PathBuf>,
     entries: Vec<Entry>,
@@ -126,22 +134,27 @@ impl Search<'_> {
     }
 
     fn search(&mut self, folder: &Path) -> Result<(), Unreadable> {
-        if self.visited.insert(self.place.reach.admit(folder)?) {
+        if self.visited.insert(self.reach.admit(folder)?) {
             file::entries(folder)?.iter().for_each(|path| self.visit(path));
         }
         Ok(())
     }
 
     fn load(&mut self, path: &Path) -> Result<(), Unreadable> {
-        let markdown = file::read_markdown(&self.place.reach.admit(path)?, MAX_DEFINITION_BYTES)?;
+        let markdown = file::read_markdown(&self.reach.admit(path)?, MAX_DEFINITION_BYTES)?;
         let document = Document::parse(&markdown);
-        self.add(path, definition::name(&document), definition::read(&document));
+        let mut definition = definition::read(&document);
+        if let (Some(plugin), Ok(definition)) = (self.plugin, &mut definition) {
+            definition.system_prompt = plugin.expand(&definition.system_prompt);
+        }
+        self.add(path, definition::name(&document), definition);
         Ok(())
     }
 
     fn add(&mut self, path: &Path, name: Option<String>, definition: Result<AgentDefinition, String>) {
-        let stem = file::stem(path);
-        let name = name.unwrap_or_else(|| stem.clone());
+        let qualify = |name: String| self.plugin.map(|plugin| plugin.qualify(&name)).unwrap_or(name);
+        let stem = qualify(file::stem(path));
+        let name = name.map_or_else(|| stem.clone(), qualify);
         let definition = definition
             .map(|definition| Arc::new(AgentDefinition { name: name.clone(), ..definition }))
             .map_err(|why| format!("{} {why}", self.layout.show(path)));

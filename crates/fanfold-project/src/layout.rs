@@ -2,15 +2,16 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
-use crate::file::Unreadable;
+use crate::{file::Unreadable, plugins::Plugins};
 
 #[derive(Clone)]
 pub(crate) struct Layout {
     given: Folders,
     resolved: OnceLock<Folders>,
+    plugins: Arc<OnceLock<Plugins>>,
 }
 
 #[derive(Clone)]
@@ -47,7 +48,11 @@ impl Reach {
 
 impl Layout {
     pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
-        Self { given: Folders { cwd, root, home }, resolved: OnceLock::new() }
+        Self { given: Folders { cwd, root, home }, resolved: OnceLock::new(), plugins: Arc::default() }
+    }
+
+    pub fn plugins(&self) -> &Plugins {
+        self.plugins.get_or_init(|| Plugins::gather(self))
     }
 
     pub fn root(&self) -> &Path {

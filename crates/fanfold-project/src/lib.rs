@@ -11,6 +11,7 @@ mod imports;
 mod instructions;
 mod layout;
 mod names;
+mod plugins;
 mod script_file;
 mod settings;
 mod tool_list;
@@ -85,6 +86,11 @@ impl Project {
     /// Reads every definition now, so that nothing an agent goes on to write can widen a later one.
     pub fn fix_agent_types(&self) {
         self.agents().read_all();
+    }
+
+    /// Why plugins that would apply here were left out.
+    pub fn plugin_warnings(&self) -> &[String] {
+        &self.layout.plugins().warnings
     }
 
     fn agents(&self) -> &Agents {

@@ -1,6 +1,10 @@
 //! Saved workflows.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::OnceLock};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
 use fanfold_core::{ScriptError, excerpt};
 use fanfold_script::Script;
@@ -8,7 +12,9 @@ use fanfold_script::Script;
 use crate::{
     file::{self, Unreadable},
     layout::{Layout, Reach},
-    names, script_file,
+    names,
+    plugins::Plugin,
+    script_file,
 };
 
 /// In each place, in order of precedence.
@@ -17,6 +23,7 @@ const FOLDERS: [&str; 2] = [".fanfold/workflows", ".claude/workflows"];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SavedWorkflow {
     /// What finds it: its `meta.name`, or its file's name if it is broken or another workflow has taken that.
+    /// A plugin's comes after `plugin:`.
     pub name: String,
     /// Empty if it is broken.
     pub description: String,
@@ -31,6 +38,7 @@ pub struct SavedWorkflow {
 pub(crate) struct Workflows {
     layout: Layout,
     shelves: Vec<Shelf>,
+    of_plugins: OnceLock<Vec<(Plugin, Vec<Entry>)>>,
 }
 
 /// One folder of workflows, which is read only if no nearer one has the name.
@@ -53,6 +61,17 @@ impl Entry {
     }
 }
 
+/// By `meta.name` on the nearest shelf that has it, and then by file name.
+fn pick<'a>(shelves: impl Iterator<Item = &'a Vec<Entry>> + Clone, name: &str) -> Option<&'a Entry> {
+    let by_name = shelves.clone().find_map(|entries| {
+        // Of a workflow and its copy, the one whose file has the name is the original.
+        let named = entries.iter().filter(|entry| entry.name() == name);
+        named.min_by_key(|entry| entry.stem != name)
+    });
+    let stem = name.strip_suffix(".js").unwrap_or(name);
+    by_name.or_else(|| shelves.flatten().find(|entry| entry.stem == stem))
+}
+
 impl Workflows {
     pub fn new(layout: &Layout) -> Self {
         let shelves = layout.nearest_first().into_iter().flat_map(|place| {
@@ -62,7 +81,7 @@ impl Workflows {
                 entries: OnceLock::new(),
             })
         });
-        Self { layout: layout.clone(), shelves: shelves.collect() }
+        Self { layout: layout.clone(), shelves: shelves.collect(), of_plugins: OnceLock::new() }
     }
 
     pub fn find(&self, name: &str) -> Result<(PathBuf, Script), ScriptError> {
@@ -71,12 +90,18 @@ impl Workflows {
     }
 
     pub fn list(&self) -> Vec<SavedWorkflow> {
-        let found_as = |entry: &Entry| {
-            let finds = |name: &&str| self.entry(name).is_some_and(|found| std::ptr::eq(found, entry));
-            [entry.name(), &entry.stem].into_iter().find(finds).map(str::to_owned)
+        let found_as = |entry: &Entry, plugin: Option<&Plugin>| {
+            let finds = |name: &String| self.entry(name).is_some_and(|found| std::ptr::eq(found, entry));
+            let qualify = |name: &str| plugin.map_or_else(|| name.to_owned(), |plugin| plugin.qualify(name));
+            [entry.name(), &entry.stem].into_iter().map(qualify).find(finds)
         };
+        let own = self.contents().flatten().map(|entry| (entry, None));
+        let of_plugins = self
+            .of_plugins()
+            .iter()
+            .flat_map(|(plugin, entries)| entries.iter().map(move |entry| (entry, Some(plugin))));
         let by_name: BTreeMap<_, _> =
-            self.contents().flatten().filter_map(|entry| Some((found_as(entry)?, entry))).collect();
+            own.chain(of_plugins).filter_map(|(entry, plugin)| Some((found_as(entry, plugin)?, entry))).collect();
         let describe = |(name, entry): (String, &Entry)| {
             let meta = entry.script.as_ref().ok().map(|script| &script.meta);
             SavedWorkflow {
@@ -92,33 +117,46 @@ impl Workflows {
     }
 
     fn entry(&self, name: &str) -> Option<&Entry> {
-        let by_name = self.contents().find_map(|entries| {
-            // Of a workflow and its copy, the one whose file has the name is the original.
-            let named = entries.iter().filter(|entry| entry.name() == name);
-            named.min_by_key(|entry| entry.stem != name)
-        });
-        let stem = name.strip_suffix(".js").unwrap_or(name);
-        by_name.or_else(|| self.contents().flatten().find(|entry| entry.stem == stem))
+        pick(self.contents(), name).or_else(|| {
+            let mut found = self.of_plugins().iter().filter_map(|(plugin, entries)| {
+                let bare = name.strip_prefix(&plugin.qualify("")).into_iter();
+                bare.chain([name]).find_map(|name| pick([entries].into_iter(), name))
+            });
+            // A name that two plugins have is not guessed at.
+            found.next().filter(|_| found.next().is_none())
+        })
     }
 
-    fn contents(&self) -> impl Iterator<Item = &Vec<Entry>> {
-        self.shelves.iter().map(|shelf| shelf.entries.get_or_init(|| self.read(shelf)))
+    fn of_plugins(&self) -> &[(Plugin, Vec<Entry>)] {
+        let read = |plugin: &Plugin| {
+            let parts = plugin.parts("workflows");
+            (plugin.clone(), parts.iter().flat_map(|part| self.read(part, &Reach::Anywhere)).collect())
+        };
+        self.of_plugins.get_or_init(|| self.layout.plugins().enabled.iter().map(read).collect())
     }
 
-    fn read(&self, shelf: &Shelf) -> Vec<Entry> {
+    fn contents(&self) -> impl Iterator<Item = &Vec<Entry>> + Clone {
+        self.shelves.iter().map(|shelf| shelf.entries.get_or_init(|| self.read(&shelf.folder, &shelf.reach)))
+    }
+
+    /// A plugin may name a single file in place of a folder.
+    fn read(&self, folder: &Path, reach: &Reach) -> Vec<Entry> {
         let entry = |path: PathBuf, script| Entry { stem: file::stem(&path), path, script };
         let load = |path: PathBuf| {
             let shown = self.layout.show(&path);
-            let script = match shelf.reach.admit(&path) {
+            let script = match reach.admit(&path) {
                 Err(Unreadable::Outside) => script_file::load_unvouched(&path, &shown),
                 _ => script_file::load_saved(&path, &shown),
             };
             entry(path, script)
         };
-        match file::entries(&shelf.folder) {
+        if file::has_extension(folder, "js") {
+            return vec![load(folder.to_owned())];
+        }
+        match file::entries(folder) {
             Ok(paths) => paths.into_iter().filter(|path| file::has_extension(path, "js")).map(load).collect(),
             Err(why) => {
-                vec![entry(shelf.folder.clone(), Err(script_file::unreadable(&self.layout.show(&shelf.folder), &why)))]
+                vec![entry(folder.to_owned(), Err(script_file::unreadable(&self.layout.show(folder), &why)))]
             }
         }
     }
@@ -136,6 +174,7 @@ impl Workflows {
             let files: Vec<_> = broken.iter().map(|workflow| &*workflow.shown_as).collect();
             hint += &format!("; these did not load: {}", names::listing(&files, ", "));
         }
+        hint.extend(self.layout.plugins().warnings.iter().map(|warning| format!("; {warning}")));
         ScriptError::new(format!("no saved workflow is named `{}`", excerpt(name, 80))).with_hint(hint)
     }
 }

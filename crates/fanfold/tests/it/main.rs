@@ -14,6 +14,7 @@ mod journal;
 mod needs;
 mod output;
 mod permissions;
+mod plugins;
 mod processes;
 mod project;
 mod provider;

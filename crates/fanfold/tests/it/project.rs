@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::rig::{Expect, Rig, assert_contains, column};
 
-fn workflow(name: &str, body: &str) -> String {
+pub fn workflow(name: &str, body: &str) -> String {
     format!("export const meta = {{ name: '{name}', description: 'Does {name}' }}\n{body}\n")
 }
 
