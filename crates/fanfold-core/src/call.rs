@@ -152,6 +152,9 @@ pub struct AgentDefinition {
     pub isolation: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub skills: Vec<String>,
+    /// Of those skills' text, so that editing one changes the call's key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skills_digest: Option<Digest>,
     #[serde(skip_serializing_if = "is_default")]
     pub mcp_servers: Vec<String>,
     /// Leaves out the project's `CLAUDE.md` or `AGENTS.md`.

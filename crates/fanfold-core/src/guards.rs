@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::{Digest, excerpt};
 
 /// The tools that rules and hooks can be about.
-pub const TOOLS: [&str; 8] = ["Bash", "Edit", "Glob", "Grep", "Read", "WebFetch", "WebSearch", "Write"];
+pub const TOOLS: [&str; 9] = ["Bash", "Edit", "Glob", "Grep", "Read", "Skill", "WebFetch", "WebSearch", "Write"];
 
 /// A rule as Claude Code's settings write it: `Tool`, or `Tool(pattern)`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]

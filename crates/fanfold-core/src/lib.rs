@@ -19,6 +19,7 @@ mod report;
 mod rule;
 mod schema;
 mod settings;
+mod skill;
 mod state;
 mod text;
 mod turn;
@@ -43,6 +44,7 @@ pub use report::{
 pub use rule::Rule;
 pub use schema::{MAX_JSON_DEPTH, Schema, SchemaError, nests_too_deeply};
 pub use settings::{Settings, Tolerance};
+pub use skill::Skill;
 pub use state::{CallState, CallStatus, Ledger, RunState};
 pub use text::{decode_text, excerpt};
 pub use turn::{Block, Content, Preamble, Reply, StopReason, ToolCall, ToolResult, ToolSpec, Turn};

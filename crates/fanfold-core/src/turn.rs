@@ -82,8 +82,9 @@ pub struct ToolCall {
 impl ToolCall {
     /// The tool and what it is aimed at, in one short line.
     pub fn headline(&self) -> String {
-        let subject =
-            ["command", "pattern", "file_path", "url", "query"].iter().find_map(|field| self.input[field].as_str());
+        let subject = ["command", "pattern", "file_path", "url", "query", "skill"]
+            .iter()
+            .find_map(|field| self.input[field].as_str());
         subject.map_or_else(|| self.name.clone(), |subject| format!("{} {}", self.name, excerpt(subject, 80)))
     }
 }

@@ -1,4 +1,5 @@
-//! Reads what a project and its user keep in files: config, instructions, saved workflows and agent definitions.
+//! Reads what a project and its user keep in files: config, instructions, saved workflows, agent definitions,
+//! skills and plugins.
 //!
 //! Nothing is read until it is asked for, and then only once, so a run sees one version of each file.
 
@@ -14,6 +15,7 @@ mod names;
 mod plugins;
 mod script_file;
 mod settings;
+mod skills;
 mod tool_list;
 mod workflows;
 
@@ -27,7 +29,7 @@ use fanfold_script::Script;
 
 use crate::{agents::Agents, layout::Layout, workflows::Workflows};
 pub use crate::{
-    config::ConfigLayer, instructions::Instructions, script_file::load_script, settings::SettingsFile,
+    config::ConfigLayer, instructions::Instructions, script_file::load_script, settings::SettingsFile, skills::Skills,
     workflows::SavedWorkflow,
 };
 
@@ -37,13 +39,20 @@ pub struct Project {
     instructions: OnceLock<Instructions>,
     workflows: OnceLock<Workflows>,
     agents: OnceLock<Agents>,
+    skills: OnceLock<Skills>,
 }
 
 impl Project {
     /// `root` is the root of the repository, or `cwd` outside one. Touches no file.
     pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
         let layout = Layout::new(cwd, root, home);
-        Self { layout, instructions: OnceLock::new(), workflows: OnceLock::new(), agents: OnceLock::new() }
+        Self {
+            layout,
+            instructions: OnceLock::new(),
+            workflows: OnceLock::new(),
+            agents: OnceLock::new(),
+            skills: OnceLock::new(),
+        }
     }
 
     /// The project's `fanfold.toml`, if it has one.
@@ -80,7 +89,16 @@ impl Project {
 
     /// The definition for `agentType`. The error gives the cause and the remedy.
     pub fn agent_type(&self, name: &str) -> Result<Arc<AgentDefinition>, String> {
-        self.agents().find(name)
+        let definition = self.agents().find(name)?;
+        if definition.skills.is_empty() {
+            return Ok(definition);
+        }
+        self.skills().settle(&definition).map(Arc::new).map_err(|why| format!("agent type `{name}` names {why}"))
+    }
+
+    /// The user's skills, the project's and those of plugins. Permission rules are for the tools to apply.
+    pub fn skills(&self) -> &Skills {
+        self.skills.get_or_init(|| Skills::gather(&self.layout))
     }
 
     /// Reads every definition now, so that nothing an agent goes on to write can widen a later one.

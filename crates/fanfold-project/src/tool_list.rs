@@ -1,10 +1,8 @@
 //! The value of `tools` or `disallowedTools`: a YAML list in either style, or names with commas between them.
 
-use fanfold_core::excerpt;
+use fanfold_core::{TOOLS, excerpt};
 
 use crate::{front_matter::Field, names::is_typo_of};
-
-const TOOLS: [&str; 9] = ["Bash", "Edit", "Glob", "Grep", "Read", "Skill", "WebFetch", "WebSearch", "Write"];
 
 pub(crate) enum ToolList {
     /// The key has no value.

@@ -17,6 +17,7 @@ mod rejection;
 mod sandbox;
 mod search;
 mod shell;
+mod skills;
 mod steps;
 mod tool;
 mod toolbox;

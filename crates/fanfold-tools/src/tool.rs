@@ -4,7 +4,7 @@ use fanfold_core::{ToolSpec, WEB_FETCH, WEB_SEARCH};
 use serde_json::{Value, json};
 
 /// The name of every [`Tool`], in the order in which they are offered.
-pub const NAMES: [&str; 8] = ["Read", "Edit", "Write", "Grep", "Glob", "Bash", WEB_FETCH, WEB_SEARCH];
+pub const NAMES: [&str; 9] = ["Read", "Edit", "Write", "Grep", "Glob", "Bash", WEB_FETCH, WEB_SEARCH, "Skill"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Tool {
@@ -16,11 +16,21 @@ pub enum Tool {
     Bash,
     WebFetch,
     WebSearch,
+    Skill,
 }
 
 impl Tool {
-    pub const ALL: [Self; 8] =
-        [Self::Read, Self::Edit, Self::Write, Self::Grep, Self::Glob, Self::Bash, Self::WebFetch, Self::WebSearch];
+    pub const ALL: [Self; 9] = [
+        Self::Read,
+        Self::Edit,
+        Self::Write,
+        Self::Grep,
+        Self::Glob,
+        Self::Bash,
+        Self::WebFetch,
+        Self::WebSearch,
+        Self::Skill,
+    ];
 
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tool| tool.name() == name)
@@ -32,7 +42,7 @@ impl Tool {
 
     /// Whether it can change nothing, and so may run beside others, or run again after a crash.
     pub fn only_reads(self) -> bool {
-        matches!(self, Self::Read | Self::Grep | Self::Glob | Self::WebFetch | Self::WebSearch)
+        matches!(self, Self::Read | Self::Grep | Self::Glob | Self::WebFetch | Self::WebSearch | Self::Skill)
     }
 
     pub fn spec(self) -> ToolSpec {
@@ -84,6 +94,7 @@ impl Tool {
                  on from."
             }
             Self::WebSearch => "Search the web. Gives titles, URLs and extracts; fetch a page before you rely on it.",
+            Self::Skill => "Load a skill by its name: instructions for one kind of task, and the folder of its files.",
         }
     }
 
@@ -155,6 +166,7 @@ impl Tool {
                 &["url"],
             ),
             Self::WebSearch => (json!({ "query": plain("string") }), &["query"]),
+            Self::Skill => (json!({ "skill": plain("string"), "args": plain("string") }), &["skill"]),
         }
     }
 }

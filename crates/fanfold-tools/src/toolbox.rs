@@ -8,12 +8,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use fanfold_core::{Ban, Content, Denial, Footprint, Guards, Hit, Policy};
+use fanfold_core::{Ban, Content, Denial, Footprint, Guards, Hit, Policy, Skill};
 use serde_json::Value;
 
 use crate::{
     Guest, Lines, SearchFault, Supervised, Tool, arguments::Arguments, bounds::Bounds, files, permissions,
-    rejection::Rejection, search, shell::Shell, web::Web,
+    rejection::Rejection, search, shell::Shell, skills, web::Web,
 };
 
 /// Not `Debug`, since `env` holds keys.
@@ -22,6 +22,7 @@ pub struct Setup {
     pub workspace: PathBuf,
     pub policy: Arc<Policy>,
     pub guards: Arc<Guards>,
+    pub skills: Arc<[Skill]>,
     /// The run's private `/tmp`. Created when first needed, and may lie inside a hidden folder.
     pub scratch: PathBuf,
     pub home: Option<PathBuf>,
@@ -132,6 +133,7 @@ impl Toolbox {
                 Tool::Glob => search::glob(bounds, arguments, footprint, cancelled).await,
                 Tool::Bash => self.shell().run(arguments, access, footprint, cancelled).await,
                 Tool::WebFetch => self.web.fetch(&self.setup, arguments, cancelled).await,
+                Tool::Skill => skills::load(bounds, arguments),
                 Tool::WebSearch => Err(Rejection::failed("A search needs a search server or a model's provider.")),
             };
             text.map(Content::Text)

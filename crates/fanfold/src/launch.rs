@@ -132,6 +132,7 @@ impl Order {
         let instructions = self.site.project.instructions(&|path| judge.is_denied(path));
         notices.extend(instructions.warnings.iter().cloned());
         notices.extend_from_slice(self.site.project.plugin_warnings());
+        notices.extend_from_slice(&self.site.project.skills().warnings);
         notices.extend(self.site.idle_rules(&self.settings.policy));
         let agents = Arc::new(Builtin::new(
             Arc::new(router),

@@ -112,6 +112,7 @@ impl Site {
                 hooks: self.settings_files.iter().flat_map(|file| file.hooks.clone()).collect(),
                 clamps: Vec::new(),
             }),
+            skills: self.project.skills().all.clone(),
             scratch: run.scratch_path(),
             home: home.clone(),
             hidden: [state, &run.path].into_iter().chain(config).cloned().collect(),

@@ -52,15 +52,18 @@ impl Kit {
         let off: Vec<_> = allowance.tools.extract_if(.., is_off).collect();
         let structured =
             recipe.schema.as_deref().map(Structured::new).transpose().map_err(|error| error.to_string())?;
+        let toolbox = toolbox.narrowed(&allowance.guards);
+        let skills = allowance.tools.contains(&Tool::Skill).then(|| toolbox.skill_list()).flatten();
+        allowance.tools.retain(|tool| *tool != Tool::Skill || skills.is_some());
         let tools = allowance.tools.iter().map(|tool| tool.spec()).chain(structured.iter().map(Structured::spec));
-        let preamble = Preamble { system: system_prompt(&allowance, &off, definition, setup), tools: tools.collect() };
-        Ok(Self {
-            preamble: Arc::new(preamble),
-            toolbox: toolbox.narrowed(&allowance.guards),
-            allowance,
-            structured,
-            off,
-        })
+        let mut system = system_prompt(&allowance, &off, skills, definition, setup);
+        for name in definition.iter().flat_map(|definition| &definition.skills) {
+            let text = toolbox.skill_text(name);
+            system += "\n\n";
+            system += &text.map_err(|why| format!("the agent type cannot have its skill `{name}`: {why}"))?;
+        }
+        let preamble = Preamble { system, tools: tools.collect() };
+        Ok(Self { preamble: Arc::new(preamble), toolbox, allowance, structured, off })
     }
 }
 
@@ -68,6 +71,7 @@ impl Kit {
 fn system_prompt(
     allowance: &Allowance,
     off: &[Tool],
+    skills: Option<String>,
     definition: Option<&AgentDefinition>,
     setup: &BuiltinSetup,
 ) -> String {
@@ -83,6 +87,8 @@ fn system_prompt(
         if !instructions.is_empty() && !definition.is_some_and(|definition| definition.skips_instructions) {
             sections.push(format!("# The project's instructions\n\n{instructions}"));
         }
+        // Not in the tool's description, which a coding program may cut short.
+        sections.extend(skills.map(|list| format!("{}{list}", words::SKILLS)));
         if allowance.access.read_only {
             sections.push(words::READ_ONLY.to_owned());
         }

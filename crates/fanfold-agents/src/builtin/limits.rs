@@ -41,8 +41,7 @@ impl Allowance {
         }
         if let Some(definition) = definition {
             let owner = format!("the agent type `{}`", definition.name);
-            let extras = [("skills", &definition.skills), ("mcpServers", &definition.mcp_servers)];
-            refuse_any(extras.map(|(option, names)| (option, !names.is_empty())), &owner)?;
+            refuse_any([("mcpServers", !definition.mcp_servers.is_empty())], &owner)?;
             allowance.narrow(&definition.limits, definition.isolation.as_deref(), &owner)?;
             let missed = |name: &&String| !NOT_MISSED.split_whitespace().any(|spare| spare == *name);
             allowance.missing = unknown_tools(&definition.limits).filter(missed).cloned().collect();

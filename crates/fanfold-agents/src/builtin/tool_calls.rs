@@ -149,6 +149,8 @@ impl Agent<'_> {
                 let offered: Vec<_> = self.kit.preamble.tools.iter().map(|tool| &*tool.name).collect();
                 let offered = if offered.is_empty() { "none".to_owned() } else { offered.join(", ") };
                 let mut output = error(format!("You have no tool named {}. Your tools: {offered}.", call.name));
+                // Where there are no skills, nothing was withheld.
+                let known = known.filter(|tool| *tool != Tool::Skill || !self.backend.setup.toolbox.skills.is_empty());
                 output.footprint.denials.extend(known.map(|tool| self.denial(tool)));
                 output
             }

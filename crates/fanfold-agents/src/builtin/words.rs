@@ -33,6 +33,8 @@ pub const WEB: &str = "\
 If the task calls for looking something up online, do so and cite the URLs. Say what you could not find or reach: \
 never answer from memory in its place.";
 
+pub const SKILLS: &str = "# Skills\n\nIf one of these fits your task, load it first with the Skill tool:";
+
 pub const READ_ONLY: &str = "You may not change any file in the working folder.";
 
 pub const ANSWER_TOOL: &str = "\

@@ -57,7 +57,7 @@ fn a_limit_that_cannot_be_enforced_is_refused() {
         (json!({ "limits": { "tools": ["SlashCommand"] } }), "SlashCommand"),
         (json!({ "definition": { "limits": { "tools": ["Bash(git *"] } } }), "Bash(git *"),
         (json!({ "definition": { "isolation": "worktree" } }), "isolation"),
-        (json!({ "definition": { "skills": ["s"] } }), "skills"),
+        (json!({ "definition": { "skills": ["s"] } }), "no skill named `s`"),
         (json!({ "definition": { "mcpServers": ["m"] } }), "mcpServers"),
         (json!({ "schema": { "type": "nonsense" } }), "nonsense"),
     ] {

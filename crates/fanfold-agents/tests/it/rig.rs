@@ -53,6 +53,7 @@ impl Rig {
         });
         let toolbox = Setup {
             guards: Arc::default(),
+            skills: Arc::default(),
             workspace: root.join("work"),
             policy: Arc::default(),
             scratch: root.join("scratch"),

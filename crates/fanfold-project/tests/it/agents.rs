@@ -31,7 +31,7 @@ fn explore_and_plan_only_read_and_skip_instructions() {
 fn every_field_is_read_however_the_file_was_saved() {
     let file = "\n---\nname: \"it\" # short\ndescription: Use when: asked\nuser: \"go on\"\n<example>\n\ntools: Read, Bash\n\
                 disallowedTools: [Write]\nmodel: opus\neffort: High\nmaxTurns: 7\nisolation: worktree\ncolor: red\n\
-                skills: [kit:lint, tidy]\nmcpServers:\n  - issues\n  - browser:\n      command: run\n      tools: all\n\
+                mcpServers:\n  - issues\n  - browser:\n      command: run\n      tools: all\n\
                 ---\n\nBe kind.\n\n---\n\nCafé.\n";
     let limits = ToolLimits {
         tools: Some(names(&["Read", "Bash"])),
@@ -46,7 +46,8 @@ fn every_field_is_read_however_the_file_was_saved() {
         effort: Some(Effort::High),
         max_turns: Some(7),
         isolation: Some("worktree".into()),
-        skills: names(&["kit:lint", "tidy"]),
+        skills: Vec::new(),
+        skills_digest: None,
         mcp_servers: names(&["issues", "browser"]),
         skips_instructions: false,
     };

@@ -6,7 +6,9 @@ mod paths;
 
 use std::path::Path;
 
-use fanfold_core::{Ban, Clamp, HookEvent, Permission, Rule, Sandbox, ToolRule, command_fits, excerpt, wildcard};
+use fanfold_core::{
+    Ban, Clamp, HookEvent, Permission, Rule, Sandbox, Skill, ToolRule, command_fits, excerpt, wildcard,
+};
 pub(crate) use fences::Fences;
 use reqwest::Url;
 use serde_json::Value;
@@ -97,6 +99,8 @@ pub(crate) fn judge(bounds: &Bounds, tool: Tool, input: &Value) -> Result<(), Re
             return Url::parse(subject).map_or(Ok(()), |url| judge_host(setup, url.host_str().unwrap_or_default()));
         }
         Tool::Bash => judge_command(bounds, subject)?,
+        // Judged once its name is resolved.
+        Tool::Skill => {}
         _ => {
             if tool == Tool::WebSearch {
                 let ban =
@@ -113,6 +117,20 @@ pub(crate) fn judge(bounds: &Bounds, tool: Tool, input: &Value) -> Result<(), Re
     whole(true)
 }
 
+/// A rule may use either of a skill's names.
+pub(crate) fn judge_skill(setup: &Setup, skill: &Skill) -> Result<(), Rejection> {
+    let fits = |pattern: &String| [&skill.name].into_iter().chain(&skill.alias).any(|name| skill_fits(pattern, name));
+    let is_about_it = |ban: &&Ban| concerns(&ban.rule, Tool::Skill) && ban.rule.pattern.as_ref().is_some_and(fits);
+    in_force(setup).find(is_about_it).map_or(Ok(()), |ban| Err(refusal(ban, "this skill")))?;
+    let mut clamps = setup.clamps(Tool::Skill);
+    clamps.find(|clamp| !clamp.patterns.iter().any(fits)).map_or(Ok(()), |clamp| Err(outside(clamp, &skill.name)))
+}
+
+/// `name *` and `name:*` also stand for the skill with any arguments.
+fn skill_fits(pattern: &str, name: &str) -> bool {
+    command_fits(pattern, name) || pattern.strip_suffix(":*") == Some(name)
+}
+
 /// Whether a rule fits a call, or may.
 pub(crate) fn fits(bounds: &Bounds, rule: &ToolRule, tool: Tool, input: &Value) -> bool {
     concerns(rule, tool) && rule.pattern.as_ref().is_none_or(|pattern| covers(bounds, pattern, tool, input, true))
@@ -127,6 +145,7 @@ fn covers(bounds: &Bounds, pattern: &str, tool: Tool, input: &Value, is_ban: boo
         }
         Tool::WebFetch => Url::parse(subject).is_ok_and(|url| host_fits(pattern, url.host_str().unwrap_or_default())),
         Tool::WebSearch => wildcard(pattern, subject),
+        Tool::Skill => skill_fits(pattern, subject.trim().trim_start_matches('/')),
         _ => {
             // The start of Glob's pattern is part of its path.
             let glob = input["pattern"].as_str().filter(|_| tool == Tool::Glob).unwrap_or_default();
@@ -146,6 +165,7 @@ fn subject(tool: Tool, input: &Value) -> &str {
         Tool::Bash => "command",
         Tool::WebFetch => "url",
         Tool::WebSearch => "query",
+        Tool::Skill => "skill",
     };
     input[field].as_str().filter(|text| !text.is_empty()).unwrap_or(".")
 }

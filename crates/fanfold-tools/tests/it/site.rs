@@ -46,6 +46,7 @@ impl Site {
         let root = folder.path().canonicalize().unwrap();
         let setup = Setup {
             guards: Arc::default(),
+            skills: Arc::default(),
             workspace: root.join("work"),
             policy: Arc::new(Policy { sandbox, ..Policy::default() }),
             scratch: root.join("state/run/tmp"),

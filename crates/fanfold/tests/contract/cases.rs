@@ -220,3 +220,14 @@ fn end_with_all_its_processes(stage: &Stage, run: &mut Running, end: impl FnOnce
     wait_until(|| run.has_ended());
     wait_until(|| stage.sealed.processes().iter().all(|live| started.iter().all(|process| process.id != live.id)));
 }
+
+pub fn skills(back_end: BackEnd) {
+    let tool = if back_end == BackEnd::Acp { "mcp__fanfold__Skill" } else { "Skill" };
+    let stage = Stage::named(back_end, move |request| match request.all_tool_results().last() {
+        None if request.body().contains("- tidy: Tidies up") => Response::tool(tool, json!({ "skill": "tidy" })),
+        Some(loaded) if loaded.text.contains("Sweep first.") => Response::text("loaded"),
+        _ => Response::text("no skill"),
+    });
+    stage.sealed.write(".claude/skills/tidy/SKILL.md", "---\ndescription: Tidies up\n---\nSweep first.");
+    assert_eq!(result(stage.run(ASK)), "loaded");
+}

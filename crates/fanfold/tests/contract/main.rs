@@ -38,6 +38,7 @@ contract!(
     schema_with_optional_fields,
     tool_use,
     deny_rules,
+    skills,
     refusal,
     throttling,
     spent_quota,

@@ -25,6 +25,7 @@ mod rig;
 mod sandbox;
 mod scripts;
 mod sessions;
+mod skills;
 mod staleness;
 mod statuses;
 mod steering;

@@ -157,8 +157,8 @@ pub fn title(request: &Request) -> &str {
     request.prompt().lines().next().unwrap_or_default()
 }
 
-/// Takes a turn for each line of the prompt that is `Bash COMMAND`, `Read FILE`, `Write FILE TEXT` or `Edit FILE OLD
-/// NEW`. It then answers with the prompt's title, or with the last tool's output if a line says `Report`.
+/// Takes a turn for each line of the prompt that is `Bash COMMAND`, `Skill NAME ARGS`, `Read FILE`, `Write FILE TEXT` or
+/// `Edit FILE OLD NEW`. It then answers with the prompt's title, or with the last tool's output if a line says `Report`.
 pub fn obey(request: &Request) -> Response {
     if let Some(call) = request.prompt().lines().filter_map(tool_call).nth(request.turn() - 1) {
         return call;
@@ -173,6 +173,7 @@ fn tool_call(line: &str) -> Option<Response> {
     let (tool, rest) = line.split_once(' ')?;
     let input = match (tool, &rest.split(' ').collect::<Vec<_>>()[..]) {
         ("Bash", _) => json!({ "command": rest }),
+        ("Skill", [name, args @ ..]) => json!({ "skill": name, "args": args.join(" ") }),
         ("Read", [path]) => json!({ "file_path": path }),
         ("Write", [path, text]) => json!({ "file_path": path, "content": text }),
         ("Edit", [path, old, new]) => json!({ "file_path": path, "old_string": old, "new_string": new }),
