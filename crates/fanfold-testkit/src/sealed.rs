@@ -243,7 +243,10 @@ impl Sealed {
         ];
         let folders = folders.map(|(folder, mask)| (folder.display().to_string(), mask));
         let ids = self.run_ids().into_iter().map(|id| (id, "[RUN]"));
-        let text = folders.into_iter().chain(ids).fold(text.to_owned(), |text, (real, mask)| text.replace(&real, mask));
+        // Whether this is said depends on the machine.
+        let text: String =
+            text.split_inclusive('\n').filter(|line| !line.starts_with("note: commands can only read")).collect();
+        let text = folders.into_iter().chain(ids).fold(text, |text, (real, mask)| text.replace(&real, mask));
         DURATION.replace_all(&PORT.replace_all(&text, "127.0.0.1:[PORT]"), "[TIME]").into_owned()
     }
 

@@ -1,6 +1,6 @@
 //! What fanfold itself costs: the release binary against the scripted model server, which answers at once.
 //!
-//! `cargo bench` runs every case, and `cargo bench -- WORD` those with that word in their name. It needs Linux.
+//! `cargo bench --bench overhead` runs every case, or with `-- WORD` those that have the word. It needs Linux.
 
 mod meter;
 

@@ -8,41 +8,43 @@ mod programs;
 mod stage;
 mod stand_ins;
 
-/// Makes a test of each case on each back end, named as in `claude::refusal`.
+/// Makes a test of each case on each back end, named as in `claude::refusal`. A case lists the programs that it needs.
 macro_rules! contract {
-    ($($case:ident),* $(,)?) => {
-        contract!(@on messages Messages [] $($case)*);
-        contract!(@on responses Responses [] $($case)*);
-        contract!(@on chat Chat [] $($case)*);
-        contract!(@on claude Claude [ignore = "run by scripts/test-peers"] $($case)*);
-        contract!(@on codex Codex [ignore = "run by scripts/test-peers"] $($case)*);
-        contract!(@on acp Acp [ignore = "run by scripts/test-peers"] $($case)*);
+    ($($case:ident $needs:tt),* $(,)?) => {
+        contract!(@on messages Messages [] $($case $needs)*);
+        contract!(@on responses Responses [] $($case $needs)*);
+        contract!(@on chat Chat [] $($case $needs)*);
+        contract!(@on claude Claude [ignore = "run by scripts/test-peers"] $($case $needs)*);
+        contract!(@on codex Codex [ignore = "run by scripts/test-peers"] $($case $needs)*);
+        contract!(@on acp Acp [ignore = "run by scripts/test-peers"] $($case $needs)*);
     };
-    (@on $module:ident $back_end:ident $attributes:tt $($case:ident)*) => {
+    (@on $module:ident $back_end:ident $attributes:tt $($case:ident $needs:tt)*) => {
         mod $module {
-            $(contract!(@test $back_end $attributes $case);)*
+            $(contract!(@test $back_end $attributes $case $needs);)*
         }
     };
-    (@test $back_end:ident [$($attribute:meta)?] $case:ident) => {
+    (@test $back_end:ident [$($attribute:meta)?] $case:ident $needs:tt) => {
         #[test]
         $(#[$attribute])?
         fn $case() {
-            crate::cases::$case(crate::back_end::BackEnd::$back_end);
+            if $needs.into_iter().all(fanfold_testkit::require) {
+                crate::cases::$case(crate::back_end::BackEnd::$back_end);
+            }
         }
     };
 }
 
 contract!(
-    text,
-    awkward_prompts,
-    schema_with_optional_fields,
-    tool_use,
-    deny_rules,
-    skills,
-    refusal,
-    throttling,
-    spent_quota,
-    stall,
-    cancellation,
-    resume_in_mid_agent,
+    text [],
+    awkward_prompts [],
+    schema_with_optional_fields [],
+    tool_use ["bwrap"],
+    deny_rules ["bwrap"],
+    skills [],
+    refusal [],
+    throttling ["bwrap"],
+    spent_quota ["bwrap"],
+    stall ["bwrap"],
+    cancellation ["bwrap", "ps"],
+    resume_in_mid_agent ["bwrap", "ps"],
 );

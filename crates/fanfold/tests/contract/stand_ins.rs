@@ -118,6 +118,9 @@ fn silence_is_tried_six_times() {
 
 #[test]
 fn a_program_that_reads_nothing_and_ignores_signals_dies_with_fanfold() {
+    if !fanfold_testkit::require("ps") || !fanfold_testkit::require("perl") {
+        return;
+    }
     let daemon = "perl -MPOSIX -e 'fork or setsid and exec @ARGV' tail -f \"$0\"";
     let script =
         format!("trap '' TERM; {}\n{daemon}; tail -f \"$0\"", CLAUDE.trim_end().trim_end_matches("read -r line"));
