@@ -1,0 +1,1 @@
+//! Lints and rehearsals of a workflow script, which spend nothing.

@@ -1,0 +1,1 @@
+//! A back end that runs calls on NATS workers, and the worker.
