@@ -44,7 +44,7 @@ enum Command {
     /// Stop a run or one call now
     Stop(steer::Target),
     /// Run a run's failed calls again, or one call
-    Retry(steer::Target),
+    Retry(steer::Retry),
     /// Answer a question that a run's script has asked
     Answer(answer::Args),
     /// Delete old runs
@@ -72,7 +72,7 @@ impl Cli {
             Command::Show(args) => show::show(&args, machine, ui),
             Command::Pause(target) => steer::pause(target, machine, ui).await,
             Command::Stop(target) => steer::stop(target, machine, ui).await,
-            Command::Retry(target) => steer::retry(target, machine, ui).await,
+            Command::Retry(args) => steer::retry(args, machine, ui).await,
             Command::Answer(args) => answer::answer(&args, machine, ui).await,
             Command::Gc(args) => gc::gc(&args, machine, ui),
             Command::Doctor(args) => doctor::doctor(&args, machine, ui).await,

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use fanfold_core::CallId;
-use fanfold_engine::Command;
 
 use super::resume;
 use crate::{
-    error::{CommandError, Result},
+    error::Result,
     machine::Machine,
-    runs::{RunFolder, Runs, control, find_call},
+    options::OutputFlags,
+    runs::{RunFolder, Runs, find_call, steer},
     ui::Ui,
 };
 
@@ -19,6 +19,15 @@ pub struct Target {
     run: Option<String>,
     /// A call's id or label [default: the whole run]
     call: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Retry {
+    #[command(flatten)]
+    target: Target,
+    /// If the run has ended, resume it in the background
+    #[arg(long)]
+    detach: bool,
 }
 
 impl Target {
@@ -35,12 +44,12 @@ impl Target {
 
 pub async fn pause(target: Target, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let (run, call) = target.find(machine)?;
-    steer(&run, Command::Pause(call), ui).await?.ok_or_else(|| not_running(&run))
+    Ok(told(&run, &steer::pause(&run, call).await?, ui))
 }
 
 pub async fn stop(target: Target, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let (run, call) = target.find(machine)?;
-    let code = steer(&run, Command::Stop(call), ui).await?.ok_or_else(|| not_running(&run))?;
+    let code = told(&run, &steer::stop(&run, call).await?, ui);
     // So that the next command can count on the run being over.
     if call.is_none() {
         run.wait_until_ended();
@@ -49,30 +58,16 @@ pub async fn stop(target: Target, machine: &Machine, ui: &Ui) -> Result<ExitCode
 }
 
 /// For a run that has ended, retrying is resuming.
-pub async fn retry(target: Target, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
-    let (run, call) = target.find(machine)?;
-    if let Some(code) = steer(&run, Command::Retry(call), ui).await? {
-        return Ok(code);
+pub async fn retry(Retry { target, detach }: Retry, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let (run, only) = target.find(machine)?;
+    if let Some(done) = steer::retry_live(&run, only).await? {
+        return Ok(told(&run, &done, ui));
     }
-    resume::resume(
-        resume::Args { run: Some(run.path.display().to_string()), only: call, ..Default::default() },
-        machine,
-        ui,
-    )
-    .await
+    let (run, output) = (Some(run.path.display().to_string()), OutputFlags { detach, ..OutputFlags::default() });
+    resume::resume(resume::Args { run, only, output, ..Default::default() }, machine, ui).await
 }
 
-/// Gives `None` if the run is not live.
-async fn steer(run: &RunFolder, command: Command, ui: &Ui) -> Result<Option<ExitCode>> {
-    let Some(answer) = control::send(run, command).await? else { return Ok(None) };
-    let done = answer.map_err(|cause| CommandError::refused(cause, format!("see `fanfold show {}`", run.id)))?;
+fn told(run: &RunFolder, done: &str, ui: &Ui) -> ExitCode {
     ui.say(&format!("Run {}: {done}.", run.id));
-    Ok(Some(ExitCode::SUCCESS))
-}
-
-fn not_running(run: &RunFolder) -> CommandError {
-    CommandError::refused(
-        format!("run {} is not running", run.id),
-        format!("see how it ended with `fanfold show {}`", run.id),
-    )
+    ExitCode::SUCCESS
 }

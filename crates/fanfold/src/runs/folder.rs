@@ -8,9 +8,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use fanfold_core::{AgentCounts, Cost, Ending, Event, Launch, RunState, Status};
+use fanfold_core::{AgentCounts, Cost, Event, Launch, RunState, Status};
 use fanfold_engine::Journal;
 
+use super::Follower;
 use crate::error::{CommandError, Result};
 
 /// A command that only looks at a run holds its lock for an instant, which must not pass for a live run.
@@ -100,14 +101,9 @@ impl RunFolder {
     }
 
     pub fn state(&self) -> Result<RunState> {
-        // In this order, a run that ends in between is read with its ending.
-        let live = self.is_live();
-        let mut state = self.journal()?.past()?.state;
-        if state.ending.is_none() && !live {
-            state.abandon_leg();
-            state.ending = Some(Ending::Interrupted);
-        }
-        Ok(state)
+        let mut follower = Follower::new(self.clone())?;
+        follower.poll()?;
+        Ok(follower.into_state())
     }
 
     /// `None` for a run that was cut off before its first event.

@@ -2,7 +2,10 @@
 
 pub mod control;
 mod folder;
+mod follow;
 mod lookup;
+mod standing;
+pub mod steer;
 
 use std::{
     cmp::Reverse,
@@ -13,7 +16,9 @@ use std::{
 
 use fanfold_engine::Journal;
 pub use folder::{Overview, RunFolder, RunLock};
+pub use follow::Follower;
 pub use lookup::find_call;
+pub use standing::{Pace, Stance, Standing, elapsed};
 
 use crate::{
     error::{CommandError, Result},
