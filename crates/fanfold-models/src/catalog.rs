@@ -19,6 +19,8 @@ pub struct Model {
     pub efforts: Efforts,
     /// It decides for itself how much to think.
     pub thinks: bool,
+    /// It is known to take OpenAI's cache breakpoints, which older models refuse.
+    pub cache_marks: bool,
     /// Its provider searches the web for it.
     pub searches: bool,
 }
@@ -47,12 +49,13 @@ pub const SELF_HOSTED: Model = Model {
     output_tokens: None,
     efforts: Efforts::of(&[]),
     thinks: false,
+    cache_marks: false,
     searches: false,
 };
 
 const fn model(price: Price, context_tokens: u64, output_tokens: u32, efforts: &[Effort]) -> Model {
     let (output_tokens, efforts) = (Some(output_tokens), Efforts::of(efforts));
-    Model { price, estimated: false, context_tokens, output_tokens, efforts, thinks: true, searches: false }
+    Model { price, context_tokens, output_tokens, efforts, thinks: true, ..SELF_HOSTED }
 }
 
 const fn claude(input: f64, output: f64, cache_read: f64) -> Model {
@@ -74,6 +77,10 @@ const fn stepped(threshold: u64, input: f64, output: f64, cache_read: f64) -> Pr
 }
 
 const fn gpt(input: f64, output: f64, cache_read: f64, efforts: &[Effort]) -> Model {
+    Model { cache_marks: true, ..gpt_5_4(input, output, cache_read, efforts) }
+}
+
+const fn gpt_5_4(input: f64, output: f64, cache_read: f64, efforts: &[Effort]) -> Model {
     model(stepped(272_000, input, output, cache_read), 922_000, 128_000, efforts)
 }
 
@@ -132,10 +139,10 @@ pub const OPENAI: Vendor = Vendor {
         ("gpt-5.6-sol", gpt(5.0, 30.0, 0.5, EVERY_EFFORT)),
         ("gpt-5.6-terra", gpt(2.0, 12.0, 0.2, EVERY_EFFORT)),
         ("gpt-5.6-luna", gpt(0.2, 1.2, 0.02, EVERY_EFFORT)),
-        ("gpt-5.5", gpt(5.0, 30.0, 0.5, UP_TO_XHIGH)),
-        ("gpt-5.5-pro", gpt(30.0, 180.0, 30.0, &[Medium, High, Xhigh])),
-        ("gpt-5.4", gpt(2.5, 15.0, 0.25, UP_TO_XHIGH)),
-        ("gpt-5.4-pro", gpt(30.0, 180.0, 30.0, &[Medium, High, Xhigh])),
+        ("gpt-5.5", gpt_5_4(5.0, 30.0, 0.5, UP_TO_XHIGH)),
+        ("gpt-5.5-pro", gpt_5_4(30.0, 180.0, 30.0, &[Medium, High, Xhigh])),
+        ("gpt-5.4", gpt_5_4(2.5, 15.0, 0.25, UP_TO_XHIGH)),
+        ("gpt-5.4-pro", gpt_5_4(30.0, 180.0, 30.0, &[Medium, High, Xhigh])),
         ("gpt-5.4-mini", gpt_5(0.75, 4.5, 0.075, UP_TO_XHIGH)),
         ("gpt-5.4-nano", gpt_5(0.2, 1.25, 0.02, UP_TO_XHIGH)),
         ("gpt-5.3-codex", gpt_5(1.75, 14.0, 0.175, UP_TO_XHIGH)),
@@ -149,7 +156,7 @@ pub const OPENAI: Vendor = Vendor {
         ("gpt-4o", gpt_4(2.5, 10.0, 1.25, 128_000, 16_384)),
         ("gpt-4o-mini", gpt_4(0.15, 0.6, 0.075, 128_000, 16_384)),
     ],
-    unlisted: gpt(0.0, 0.0, 0.0, EVERY_EFFORT),
+    unlisted: gpt_5_4(0.0, 0.0, 0.0, EVERY_EFFORT),
 };
 
 pub const GOOGLE: Vendor = Vendor {

@@ -206,7 +206,7 @@ impl<'a> Errand<'a> {
     /// Reserves the worst case, sends the request once, and settles. `None` if the gate closed in the meantime.
     async fn send(&self, stall: Duration) -> Result<Option<Result<Reply, Fault>>, Halt> {
         let Line { name, id, model, provider, gate } = self.line;
-        let price = model.price;
+        let Model { price, thinks, cache_marks, .. } = *model;
         let size = Size::of(self.request, name);
         let prompt = size.at_most().min(LARGEST_PROMPT_TOKENS.max(model.context_tokens));
         let most = DEFAULT_MAX_TOKENS.min(model.output_tokens.unwrap_or(CAUTIOUS_MAX_TOKENS));
@@ -225,7 +225,7 @@ impl<'a> Errand<'a> {
 
         let open_ended = model.output_tokens.is_none() && !price.is_metered() && self.purpose != Purpose::Probe;
         let searches = self.purpose == Purpose::Search;
-        let manner = Manner { effort: self.effort, thinks: model.thinks, open_ended, searches, brief_bytes: None };
+        let manner = Manner { effort: self.effort, thinks, cache_marks, open_ended, searches, brief_bytes: None };
         let max_tokens = price.output_within(grant, prompt, most);
         let sending = Sending { request: self.request, name, model: id, max_tokens, manner, stall };
         let mut meter = Meter::default();

@@ -4,6 +4,7 @@
 //! wrong on the way. Beneath it, a [`Provider`] sends a request once. Over HTTP that is one transport, given a wire format.
 
 mod anthropic;
+mod briefs;
 mod calls;
 mod catalog;
 mod client;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fanfold_core::{Cost, Effort, Host, Preamble, Reply, Turn, Usage};
 
-use crate::anthropic::Lead;
+use crate::briefs::Lead;
 
 /// The tool through which a model gives an answer that must fit a schema.
 pub const STRUCTURED_OUTPUT: &str = "StructuredOutput";
@@ -19,7 +19,17 @@ pub struct Request<'a> {
     pub turns: &'a [Turn],
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    pub(crate) fn task(&self) -> Option<&'a str> {
+        self.turns.iter().find_map(|turn| if let Turn::Task(task) = turn { Some(task.as_str()) } else { None })
+    }
+
+    /// Whether a later request is likely to read what this one would pay to write to the cache. With no tools to call
+    /// there is hardly ever a next turn.
+    pub(crate) fn goes_on(&self) -> bool {
+        self.preamble.tools.iter().any(|tool| tool.name != STRUCTURED_OUTPUT)
+    }
+
     /// The place in `turns` from which replies were made under the present preamble.
     pub(crate) fn preamble_changed_at(&self) -> usize {
         self.turns.iter().rposition(|turn| matches!(turn, Turn::Preamble(_))).unwrap_or(0)
@@ -40,6 +50,13 @@ pub struct Sending<'a> {
     pub stall: Duration,
 }
 
+impl<'a> Sending<'a> {
+    /// The opening of the task that other agents' tasks have too.
+    pub(crate) fn brief(&self) -> Option<&'a str> {
+        self.request.task()?.get(..self.manner.brief_bytes?)
+    }
+}
+
 /// How a model is to be asked.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Manner {
@@ -47,6 +64,8 @@ pub struct Manner {
     pub effort: Option<Effort>,
     /// The model decides for itself how much to think.
     pub thinks: bool,
+    /// The model takes OpenAI's cache breakpoints.
+    pub cache_marks: bool,
     /// The model is free and its limits are unknown, so the length of a reply is best left to the server.
     pub open_ended: bool,
     /// The request has no tools of its own, and is to use the provider's web search once.

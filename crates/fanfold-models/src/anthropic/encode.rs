@@ -141,8 +141,7 @@ pub fn body(sending: &Sending<'_>) -> Vec<u8> {
         Marked::new(item, Some(index) == last_shared_tool)
     });
     let search = sending.manner.searches.then(|| Marked::new(Tool::Search { name: "web_search", max_uses: 1 }, false));
-    // With no tools to call there is hardly ever a next turn to read what this one would pay to write.
-    if last_shared_tool.is_some() {
+    if sending.request.goes_on() {
         mark_conversation(&mut messages, turns);
     }
 

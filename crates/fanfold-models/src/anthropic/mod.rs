@@ -1,6 +1,5 @@
 //! The Anthropic Messages API.
 
-mod briefs;
 mod decode;
 mod encode;
 mod error;
@@ -9,9 +8,9 @@ use std::{sync::Arc, time::Duration};
 
 use reqwest::StatusCode;
 
-pub use self::briefs::Lead;
 use crate::{
     Fault, Provider, Sending,
+    briefs::Briefed,
     http::{Address, Endpoint, Remote, Wire},
 };
 
@@ -38,5 +37,5 @@ impl Wire for Messages {
 }
 
 pub fn provider(address: Address) -> Arc<dyn Provider> {
-    Arc::new(briefs::Briefed::new(Remote::new(Messages, Endpoint::new(address, "/v1/messages", HEADERS))))
+    Arc::new(Briefed::new(Remote::new(Messages, Endpoint::new(address, "/v1/messages", HEADERS))))
 }

@@ -13,7 +13,7 @@ use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Decoder, Step, root_cause};
-use crate::{Fault, Meter, anthropic::Lead};
+use crate::{Fault, Meter, briefs::Lead};
 
 /// Several times the longest reply at one token an event. Keeps a server that never stops from filling memory.
 const STREAM_BYTES: usize = 64 << 20;

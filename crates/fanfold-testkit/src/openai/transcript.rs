@@ -114,12 +114,14 @@ impl<'a> Transcript<'a> {
         for (index, part) in optional_list(path, content)?.iter().enumerate() {
             let path = format!("{path}.content[{index}]");
             one_of(&format!("{path}.type"), &part["type"], kinds)?;
-            let breakpoint = part.get("prompt_cache_breakpoint").map(|_| WRITE);
+            let breakpoint = part.get("prompt_cache_breakpoint").or(part.get("cache_control")).map(|_| WRITE);
             let (field, optional) = match text(&part["type"]) {
                 "input_image" => ("image_url", "detail prompt_cache_breakpoint"),
                 "image_url" => ("image_url", "prompt_cache_breakpoint"),
                 "refusal" => ("refusal", ""),
                 "output_text" => ("text", "annotations logprobs"),
+                "text" if self.request.model.contains("claude") => ("text", "cache_control"),
+                _ if is_before_breakpoints(&self.request.model) => ("text", ""),
                 _ => ("text", "prompt_cache_breakpoint"),
             };
             fields(&path, part, &format!("type {field}"), optional)?;
@@ -135,6 +137,10 @@ impl<'a> Transcript<'a> {
         }
         Ok(gathered)
     }
+}
+
+fn is_before_breakpoints(model: &str) -> bool {
+    model.starts_with("gpt-") && model < "gpt-5.6"
 }
 
 /// Each piece begins on a line of its own.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Dialect, NATIVE, NATIVE_CALLS, schema};
 use crate::{
-    Request, STRUCTURED_OUTPUT, Sending,
+    Request, Sending,
     calls::{CallIds, portable_name},
     catalog::{ANTHROPIC, OPENAI},
     http::{is_blank, not_blank, to_json},
@@ -56,6 +56,10 @@ enum Message<'a> {
     Images {
         content: Vec<Image<'a>>,
     },
+    #[serde(rename = "user")]
+    Briefed {
+        content: [Text<'a>; 2],
+    },
     Assistant {
         content: Option<String>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -68,6 +72,18 @@ enum Message<'a> {
         content: Cow<'a, str>,
     },
 }
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "text")]
+struct Text<'a> {
+    text: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Ephemeral>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "ephemeral")]
+struct Ephemeral {}
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "image_url")]
@@ -122,10 +138,8 @@ fn fields(dialect: &Dialect, sending: &Sending<'_>) -> BTreeMap<&'static str, Va
     }
     if dialect.is_openrouter {
         fields.insert("plugins", json!([{ "id": "context-compression", "enabled": false }]));
-        // With no tools to call there is hardly ever a next turn to read what this one would pay to write.
-        let goes_on = sending.request.preamble.tools.iter().any(|tool| tool.name != STRUCTURED_OUTPUT);
-        if goes_on && ANTHROPIC.made(sending.model) {
-            fields.insert("cache_control", json!({ "type": "ephemeral" }));
+        if sending.request.goes_on() && ANTHROPIC.made(sending.model) {
+            fields.insert("cache_control", json!(Ephemeral {}));
         }
     }
     fields
@@ -163,7 +177,20 @@ fn messages<'a>(dialect: &Dialect, sending: &Sending<'a>) -> Vec<Message<'a>> {
             }
         }
     }
+    if let Some(brief) = sending.brief().filter(|_| dialect.is_openrouter && ANTHROPIC.made(sending.model)) {
+        mark_brief(&mut messages, brief);
+    }
     messages
+}
+
+fn mark_brief<'a>(messages: &mut [Message<'a>], brief: &'a str) {
+    if let Some(first) = messages.iter_mut().find(|message| !matches!(message, Message::System { .. }))
+        && let Message::User { content } = first
+        && let Some(rest) = content.strip_prefix(brief)
+    {
+        let rest = Text { text: rest.to_owned().into(), cache_control: None };
+        *first = Message::Briefed { content: [Text { text: brief.into(), cache_control: Some(Ephemeral {}) }, rest] };
+    }
 }
 
 /// `None` for a reply with neither text nor calls, which would be refused.

@@ -17,6 +17,7 @@ pub use self::ollama::base_url as ollama_base_url;
 use super::{endpoint, error, has_host};
 use crate::{
     Fault, Meter, Provider, Sending,
+    briefs::Briefed,
     http::{Address, Remote, Wire},
 };
 
@@ -95,5 +96,5 @@ impl Provider for Chat {
 pub fn provider(name: &str, address: Address) -> Arc<dyn Provider> {
     let known = DIALECTS.iter().find(|(provider, host, _)| *provider == name || has_host(&address.url, host));
     let dialect = known.map_or(COMMON, |(.., dialect)| *dialect);
-    Arc::new(Chat(Remote::new(dialect, endpoint(address, "/chat/completions"))))
+    Arc::new(Briefed::new(Chat(Remote::new(dialect, endpoint(address, "/chat/completions")))))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fanfold_core::{Block, Content, Digest, Effort, Preamble, Reply, Turn};
+use fanfold_core::{Block, Content, Digest, Effort, Reply, Turn};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -26,6 +26,8 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     include: Option<[&'static str; 1]>,
     prompt_cache_key: Digest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_options: Option<Explicit>,
     #[serde(skip_serializing_if = "is_blank")]
     instructions: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -34,6 +36,11 @@ struct Body<'a> {
     search: Option<OneSearch>,
     input: Vec<Item<'a>>,
 }
+
+/// As a request's option, it caches nothing but what is marked. On a part, it is the mark.
+#[derive(Serialize)]
+#[serde(tag = "mode", rename = "explicit")]
+struct Explicit {}
 
 /// Takes the place of `tools` and `include`.
 #[derive(Serialize)]
@@ -67,7 +74,7 @@ struct Tool<'a> {
 enum Item<'a> {
     Message {
         role: &'static str,
-        content: [Part<'a>; 1],
+        content: Vec<Part<'a>>,
         #[serde(flatten)]
         rest: Option<&'a Value>,
     },
@@ -89,9 +96,21 @@ enum Item<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part<'a> {
-    InputText { text: &'a str },
-    InputImage { image_url: DataUrl<'a> },
-    OutputText { text: &'a str, annotations: [(); 0] },
+    InputText {
+        text: &'a str,
+    },
+    #[serde(rename = "input_text")]
+    Marked {
+        text: &'a str,
+        prompt_cache_breakpoint: Explicit,
+    },
+    InputImage {
+        image_url: DataUrl<'a>,
+    },
+    OutputText {
+        text: &'a str,
+        annotations: [(); 0],
+    },
 }
 
 #[derive(Serialize)]
@@ -103,13 +122,17 @@ enum Output<'a> {
 
 pub fn body(sending: &Sending<'_>, summaries: bool) -> Vec<u8> {
     let Request { preamble, turns } = sending.request;
-    let Manner { effort, thinks, open_ended, searches, .. } = sending.manner;
+    let Manner { effort, thinks, cache_marks, open_ended, searches, .. } = sending.manner;
     let tools = preamble.tools.iter().map(|tool| Tool {
         name: &tool.name,
         description: &tool.description,
         parameters: &tool.input_schema,
         strict: false,
     });
+    let mut input = items(turns, sending.name);
+    if cache_marks {
+        mark_shared(&mut input, sending);
+    }
     let summary = (thinks && summaries).then_some("auto");
     to_json(&Body {
         model: sending.model,
@@ -118,8 +141,9 @@ pub fn body(sending: &Sending<'_>, summaries: bool) -> Vec<u8> {
         max_output_tokens: (!open_ended).then_some(sending.max_tokens),
         reasoning: (effort.is_some() || summary.is_some()).then_some(Reasoning { effort, summary }),
         include: (thinks && !searches).then_some(["reasoning.encrypted_content"]),
-        prompt_cache_key: cache_key(preamble),
-        instructions: &preamble.system,
+        prompt_cache_key: cache_key(sending),
+        prompt_cache_options: (cache_marks && !sending.request.goes_on()).then_some(Explicit {}),
+        instructions: if cache_marks { "" } else { &preamble.system },
         tools: tools.collect(),
         search: searches.then(|| OneSearch {
             tools: json!([{ "type": "web_search" }]),
@@ -127,14 +151,31 @@ pub fn body(sending: &Sending<'_>, summaries: bool) -> Vec<u8> {
             max_tool_calls: 1,
             include: ["web_search_call.action.sources"],
         }),
-        input: items(turns, sending.name),
+        input,
     })
 }
 
 /// Sends agents that begin alike to the same cache, whatever their schemas.
-fn cache_key(preamble: &Preamble) -> Digest {
+fn cache_key(sending: &Sending<'_>) -> Digest {
+    let preamble = sending.request.preamble;
     let names = preamble.tools.iter().map(|tool| tool.name.as_str()).filter(|name| *name != STRUCTURED_OUTPUT);
-    Digest::of(names.chain([preamble.system.as_str()]).collect::<String>())
+    Digest::of(names.chain([preamble.system.as_str()]).chain(sending.brief()).collect::<String>())
+}
+
+/// Marks what other agents send too. Only a message can have a mark, so the system prompt becomes one.
+fn mark_shared<'a>(input: &mut Vec<Item<'a>>, sending: &Sending<'a>) {
+    let marked = |text| Part::Marked { text, prompt_cache_breakpoint: Explicit {} };
+    if let Some(brief) = sending.brief()
+        && let Some(Item::Message { content, .. }) = input.first_mut()
+        && let [Part::InputText { text }] = content[..]
+        && let Some(rest) = text.strip_prefix(brief)
+    {
+        *content = vec![marked(brief), Part::InputText { text: rest }];
+    }
+    let system = &sending.request.preamble.system;
+    if !is_blank(system) {
+        input.insert(0, Item::Message { role: "developer", content: vec![marked(system)], rest: None });
+    }
 }
 
 fn items<'a>(turns: &'a [Turn], model: &str) -> Vec<Item<'a>> {
@@ -143,7 +184,7 @@ fn items<'a>(turns: &'a [Turn], model: &str) -> Vec<Item<'a>> {
         match turn {
             Turn::Preamble(_) => {}
             Turn::Task(text) | Turn::Note(text) | Turn::Summary(text) => {
-                let content = [Part::InputText { text: not_blank(text) }];
+                let content = vec![Part::InputText { text: not_blank(text) }];
                 items.push(Item::Message { role: "user", content, rest: None });
             }
             Turn::ToolResult(result) => {
@@ -171,7 +212,7 @@ fn add_reply<'a>(items: &mut Vec<Item<'a>>, ids: &mut CallIds<'a>, reply: &'a Re
             },
             Block::Text(text) if text.is_empty() => {}
             Block::Text(text) => {
-                let content = [Part::OutputText { text, annotations: [] }];
+                let content = vec![Part::OutputText { text, annotations: [] }];
                 items.push(Item::Message { role: "assistant", content, rest: rest.take() });
             }
             Block::ToolCall(call) => items.push(Item::FunctionCall {

@@ -18,6 +18,7 @@ pub use self::decode::search_sources;
 use super::{endpoint, error};
 use crate::{
     Fault, Provider, Sending,
+    briefs::Briefed,
     http::{Address, Remote, Wire},
 };
 
@@ -54,5 +55,6 @@ impl Wire for Responses {
 }
 
 pub fn provider(address: Address) -> Arc<dyn Provider> {
-    Arc::new(Remote::new(Responses { summaries: AtomicBool::new(true) }, endpoint(address, "/responses")))
+    let wire = Responses { summaries: AtomicBool::new(true) };
+    Arc::new(Briefed::new(Remote::new(wire, endpoint(address, "/responses"))))
 }

@@ -1,7 +1,7 @@
 //! Agents whose tasks open with the same long brief pay for it once.
 //!
-//! The API caches only up to the end of a block, and an entry can be read only once the reply that wrote it has begun.
-//! So such a task is sent as two blocks, and one request goes first.
+//! A cache entry can be read only once the reply that wrote it has begun, so one request goes first. Where a model
+//! caches only up to a marked block, the wire format also sends the task as two blocks.
 
 use std::{
     collections::VecDeque,
@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Fault, Manner, Meter, Provider, Sending, http::is_blank};
 
-/// About the shortest prefix that the API caches.
+/// About the shortest prefix that any provider caches.
 const LEAST_BYTES: usize = 2_048;
 /// How many tasks, and briefs, a new task is compared with.
 const REMEMBERED: usize = 64;
@@ -68,15 +68,14 @@ impl<P: Provider> Provider for Briefed<P> {
     async fn send(&self, sending: Sending<'_>, meter: &mut Meter, host: &dyn Host) -> Result<Reply, Fault> {
         let turns = sending.request.turns;
         let first_reply = turns.iter().find_map(|turn| if let Turn::Reply(reply) = turn { Some(reply) } else { None });
-        let brief_bytes = match first_reply.map(|reply| reply.blocks.first()) {
-            Some(Some(Block::Native(mark))) => mark[SPLIT].as_u64().map(|bytes| bytes as usize),
-            Some(_) => None,
+        let brief_bytes = match first_reply {
+            Some(reply) => reply.blocks.iter().find_map(recorded_split),
             None => self.await_brief(&sending, meter).await,
         };
         let manner = Manner { brief_bytes, ..sending.manner };
         let mut reply = self.provider.send(Sending { manner, ..sending }, meter, host).await?;
         if let (Some(bytes), None) = (brief_bytes, first_reply) {
-            reply.blocks.insert(0, Block::Native(json!({ SPLIT: bytes })));
+            reply.blocks.push(Block::Native(json!({ SPLIT: bytes })));
         }
         Ok(reply)
     }
@@ -90,11 +89,10 @@ impl<P> Briefed<P> {
     /// Gives the length of the task's brief, if it has one, once that is cached or this request is to cache it.
     async fn await_brief(&self, sending: &Sending<'_>, meter: &mut Meter) -> Option<usize> {
         let Sending { request, model, manner, .. } = *sending;
-        let task = request.turns.iter().find_map(|turn| if let Turn::Task(task) = turn { Some(task) } else { None });
-        let task = task.filter(|task| task.len() > LEAST_BYTES)?;
+        let task = request.task().filter(|task| task.len() > LEAST_BYTES)?;
         let preamble = std::ptr::from_ref(request.preamble).addr();
         let setting = Setting { model: model.to_owned(), effort: manner.effort, preamble };
-        remember(&mut self.seen().tasks, (setting.clone(), task.clone()));
+        remember(&mut self.seen().tasks, (setting.clone(), task.to_owned()));
         sleep(GATHERING).await;
         let (bytes, warmth) = self.seen().brief_of(setting, task)?;
 
@@ -144,6 +142,11 @@ impl Seen {
         let end = after_last('\n').or_else(|| after_last(' ')).unwrap_or(opening.len());
         (!is_blank(&task[..end])).then_some(end)
     }
+}
+
+fn recorded_split(block: &Block) -> Option<usize> {
+    let Block::Native(mark) = block else { return None };
+    mark[SPLIT].as_u64().map(|bytes| bytes as usize)
 }
 
 fn remember<T>(latest: &mut VecDeque<T>, item: T) {
