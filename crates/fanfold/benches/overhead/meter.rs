@@ -10,13 +10,28 @@ use std::{
 
 use rustix::process::{WaitOptions, wait};
 
+const DEGRADED: i32 = 3;
+
+/// In seconds and bytes.
+#[derive(Clone, Copy)]
 pub struct Sample {
-    pub time: Duration,
+    pub time: f64,
     /// User and system.
-    pub cpu: Duration,
+    pub cpu: f64,
     /// The peak of the resident sets added up, so pages that processes share count once for each.
-    pub memory: u64,
-    pub disk: u64,
+    pub memory: f64,
+    pub disk: f64,
+}
+
+/// `run` is told whether to watch memory, which it does once more at the end, since watching takes CPU from the run.
+pub fn median(runs: usize, mut run: impl FnMut(bool) -> Sample) -> Sample {
+    let samples: Vec<_> = (0..runs).map(|_| run(false)).collect();
+    let middle = |of: fn(&Sample) -> f64| {
+        let mut figures: Vec<_> = samples.iter().map(of).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[figures.len() / 2]
+    };
+    Sample { time: middle(|sample| sample.time), cpu: middle(|sample| sample.cpu), ..run(true) }
 }
 
 /// A process that its parent never waits for would otherwise take its CPU time with it.
@@ -25,6 +40,7 @@ pub fn adopt_orphans() {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).expect("this process can be a subreaper");
 }
 
+/// The command must end by itself, and not as a failed or refused run does.
 pub fn measure(mut command: Command, state: &Path, watch_memory: bool) -> Sample {
     let (cpu_before, began) = (children_cpu(), Instant::now());
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -33,10 +49,11 @@ pub fn measure(mut command: Command, state: &Path, watch_memory: bool) -> Sample
         memory = memory.max(resident(&child.id().to_string()));
         std::thread::sleep(Duration::from_micros(500));
     }
-    assert!(child.wait().unwrap().success(), "{command:?} failed");
-    let time = began.elapsed();
+    let status = child.wait().unwrap();
+    assert!(matches!(status.code(), Some(0 | DEGRADED)), "{command:?} ended with {status}");
+    let time = began.elapsed().as_secs_f64();
     while wait(WaitOptions::empty()).is_ok() {}
-    Sample { time, cpu: children_cpu() - cpu_before, memory, disk: disk(state) }
+    Sample { time, cpu: (children_cpu() - cpu_before).as_secs_f64(), memory: memory as f64, disk: disk(state) as f64 }
 }
 
 fn children_cpu() -> Duration {
@@ -53,7 +70,10 @@ fn children_cpu() -> Duration {
 /// Of a process and its descendants, any of which may end while it is looked at.
 fn resident(pid: &str) -> u64 {
     let read = |file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
-    let children: u64 = read(&format!("task/{pid}/children")).split_whitespace().map(resident).sum();
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let children: String =
+        threads.map(|thread| read(&format!("task/{}/children", thread.file_name().display()))).collect();
+    let children: u64 = children.split_whitespace().map(resident).sum();
     let status = read("status");
     let kibibytes =
         status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok());
@@ -62,5 +82,5 @@ fn resident(pid: &str) -> u64 {
 
 fn disk(path: &Path) -> u64 {
     let inside = fs::read_dir(path).into_iter().flatten().map(|entry| disk(&entry.unwrap().path()));
-    fs::symlink_metadata(path).unwrap().blocks() * 512 + inside.sum::<u64>()
+    fs::symlink_metadata(path).map_or(0, |metadata| metadata.blocks() * 512) + inside.sum::<u64>()
 }
