@@ -64,7 +64,7 @@ impl Steps {
         };
         let result = match action {
             Action::Now => Ok((SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64).into()),
-            action => self.toolbox.step(action, &errand, &mut footprint).await,
+            action => self.toolbox.at(&job.workspace).step(action, &errand, &mut footprint).await,
         };
         match action {
             // What the attempt that was cut off wrote, nobody measured.

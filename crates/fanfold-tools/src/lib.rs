@@ -7,6 +7,7 @@
 mod arguments;
 mod bounds;
 mod command;
+mod elsewhere;
 mod environment;
 mod files;
 mod helper;

@@ -1,11 +1,12 @@
 //! The entry point: one run's tools in one workspace.
 
 use std::{
+    collections::HashMap,
     ffi::{OsStr, OsString},
     io,
     path::{Path, PathBuf},
     pin::pin,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock, Weak},
 };
 
 use fanfold_core::{Ban, Content, Denial, Footprint, Guards, Hit, Policy, Skill};
@@ -78,12 +79,21 @@ pub struct Toolbox {
     bounds: Arc<OnceLock<Arc<Bounds>>>,
     shell: OnceLock<Arc<Shell>>,
     web: Web,
+    /// By workspace.
+    pub(crate) elsewhere: Mutex<HashMap<PathBuf, Weak<Toolbox>>>,
 }
 
 impl Toolbox {
     /// Touches nothing.
     pub fn new(setup: Setup) -> Self {
-        Self { wider: None, setup: setup.into(), bounds: Arc::default(), shell: OnceLock::new(), web: Web::default() }
+        Self {
+            wider: None,
+            setup: setup.into(),
+            bounds: Arc::default(),
+            shell: OnceLock::new(),
+            web: Web::default(),
+            elsewhere: Mutex::default(),
+        }
     }
 
     /// The same tools under more rules. Those on paths do not reach the sandbox's mounts.
@@ -103,7 +113,7 @@ impl Toolbox {
         !self.setup.guards.bans.is_empty() && self.bounds().fences.hides(path)
     }
 
-    pub(crate) fn setup(&self) -> &Setup {
+    pub fn setup(&self) -> &Setup {
         &self.setup
     }
 

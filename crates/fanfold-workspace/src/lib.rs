@@ -4,6 +4,7 @@
 
 mod exact;
 mod fingerprint;
+mod git;
 mod git_config;
 mod ignores;
 mod listing;
@@ -15,6 +16,7 @@ mod watch;
 
 pub use exact::{open_exact, open_in};
 pub use fingerprint::fingerprint;
+pub use git::{Git, GitError, entries, paths};
 pub use repository::{Repository, head, is_git_directory, repository_root};
 pub use tracker::{Snapshot, Tracker};
 pub use walk::{Found, Walk, find_landmarks};

@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 
 use crate::exact::read_settings;
@@ -67,17 +66,7 @@ impl Repository {
 
     /// Only git reads reftables. Resolving a name touches no object and no index, so it starts no hook or filter.
     fn head_from_git(&self) -> Option<String> {
-        let path = std::env::var_os("PATH")?;
-        let outside = std::env::split_paths(&path).filter(|dir| dir.is_absolute() && !dir.starts_with(&self.root));
-        let output = Command::new("git")
-            .env_clear()
-            .env("PATH", std::env::join_paths(outside).ok()?)
-            .env("GIT_DIR", &self.git_dir)
-            .args(["rev-parse", "--verify", "--quiet", "HEAD"])
-            .stdin(Stdio::null())
-            .output()
-            .ok()?;
-        commit_id(str::from_utf8(&output.stdout).ok()?)
+        commit_id(&self.git().text(&["rev-parse", "--verify", "--quiet", "HEAD"]).ok()?)
     }
 }
 

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use super::{BuiltinSetup, limits::Allowance, structured::Structured, words};
 
+/// It names no path, so that all worktrees share a prompt, and a conversation can go on in another folder.
+const WORKTREE: &str = "a separate checkout of the project, whose place can change, so always give relative paths";
+
 /// The parts of a call that decide its kit.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Recipe {
@@ -56,7 +59,8 @@ impl Kit {
         let skills = allowance.tools.contains(&Tool::Skill).then(|| toolbox.skill_list()).flatten();
         allowance.tools.retain(|tool| *tool != Tool::Skill || skills.is_some());
         let tools = allowance.tools.iter().map(|tool| tool.spec()).chain(structured.iter().map(Structured::spec));
-        let mut system = system_prompt(&allowance, &off, skills, definition, setup);
+        let is_elsewhere = toolbox.setup().workspace != setup.toolbox.workspace;
+        let mut system = system_prompt(&allowance, &off, skills, definition, setup, is_elsewhere);
         for name in definition.iter().flat_map(|definition| &definition.skills) {
             let text = toolbox.skill_text(name);
             system += "\n\n";
@@ -74,6 +78,7 @@ fn system_prompt(
     skills: Option<String>,
     definition: Option<&AgentDefinition>,
     setup: &BuiltinSetup,
+    is_elsewhere: bool,
 ) -> String {
     let mut sections = Vec::new();
     if allowance.tools.is_empty() {
@@ -82,7 +87,8 @@ fn system_prompt(
     } else {
         sections.push(words::SYSTEM.to_owned());
         sections.push(web_words(&allowance.tools, &setup.toolbox.policy));
-        sections.push(format!("Working folder: {} ({})", setup.toolbox.workspace.display(), std::env::consts::OS));
+        let folder = if is_elsewhere { WORKTREE.into() } else { setup.toolbox.workspace.to_string_lossy() };
+        sections.push(format!("Working folder: {folder} ({})", std::env::consts::OS));
         let instructions = setup.instructions.trim();
         if !instructions.is_empty() && !definition.is_some_and(|definition| definition.skips_instructions) {
             sections.push(format!("# The project's instructions\n\n{instructions}"));

@@ -57,7 +57,7 @@ impl Builtin {
         self.toolbox.clone()
     }
 
-    fn kit(&self, call: &Call, planned: Option<&str>) -> Result<Arc<Kit>, Refusal> {
+    fn kit(&self, call: &Call, planned: Option<&str>, toolbox: &Arc<Toolbox>) -> Result<Arc<Kit>, Refusal> {
         let searchless = self.setup.toolbox.policy.offers(WEB_SEARCH)
             && self.setup.searxng_url.is_none()
             && self.router.lacks_search(named_model(call), planned);
@@ -65,16 +65,17 @@ impl Builtin {
             let message = format!("a call asks for WebSearch, and its model has no way to search; {SEARCH_REMEDY}");
             return Err(Refusal::Blocked(Pause::Provider { message }));
         }
-        self.kits.get(Recipe::of(call, searchless), |recipe| {
-            Kit::new(recipe, &self.setup, &self.toolbox).map(Arc::new).map_err(Refusal::Unsupported)
-        })
+        let make = |recipe: &Recipe| Kit::new(recipe, &self.setup, toolbox).map(Arc::new).map_err(Refusal::Unsupported);
+        let recipe = Recipe::of(call, searchless);
+        // A kit for another workspace is not kept, since its folder may next hold other files.
+        if Arc::ptr_eq(toolbox, &self.toolbox) { self.kits.get(recipe, make) } else { make(&recipe) }
     }
 }
 
 #[async_trait]
 impl Backend for Builtin {
     fn plan(&self, call: &Call) -> Result<Plan, Refusal> {
-        let kit = self.kit(call, None)?;
+        let kit = self.kit(call, None, &self.toolbox)?;
         let mut routes = self.router.routes(wanted(None, call, &kit))?;
         if let Some(route) = routes.iter().find(|route| route.program.is_some() && call.session.is_some()) {
             return Err(Refusal::Unsupported(format!(
@@ -89,10 +90,13 @@ impl Backend for Builtin {
     }
 
     async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt> {
-        let kit = self.kit(&job.call, Some(&job.plan.model)).map_err(halt)?;
+        let toolbox = self.toolbox.at(&job.workspace);
+        let kit = self.kit(&job.call, Some(&job.plan.model), &toolbox).map_err(halt)?;
+        let moved = (!Arc::ptr_eq(&toolbox, &self.toolbox)).then(|| Box::new(self.programs.at(toolbox.clone())));
+        let programs = moved.as_deref().unwrap_or(&self.programs);
         let (call, planned) = (job.call.clone(), job.plan.model.clone());
         let wanted = wanted(Some(&planned), &call, &kit);
-        let client = Dispatch::new(&self.router, &self.programs, wanted, kit.allowance.access).map_err(halt)?;
+        let client = Dispatch::new(&self.router, programs, wanted, kit.allowance.access).map_err(halt)?;
         let mut agent = Agent::begin(self, job, kit, client, host);
         let outcome = agent.work().await;
         agent.client.close().await;

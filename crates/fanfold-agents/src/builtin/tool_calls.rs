@@ -31,7 +31,7 @@ impl Agent<'_> {
         }
         let mut output = error(words::IN_DOUBT);
         let path = match call.input["file_path"].as_str() {
-            Some(path) if tool != Tool::Bash => footprint_path(&self.backend.setup.toolbox.workspace, path),
+            Some(path) if tool != Tool::Bash => footprint_path(&self.kit.toolbox.setup().workspace, path),
             _ => Footprint::ANYWHERE.to_owned(),
         };
         output.footprint.read.insert(path.clone());

@@ -35,15 +35,16 @@ use tokio::{sync::Semaphore, time::Instant};
 use crate::BuiltinSetup;
 
 /// What all the programs of one leg of a run share.
+#[derive(Clone)]
 pub struct Programs {
     router: Arc<Router>,
     setup: Setup,
     toolbox: Arc<Toolbox>,
     folder: PathBuf,
     capacity: Option<usize>,
-    slots: OnceLock<Semaphore>,
+    slots: Arc<OnceLock<Semaphore>>,
     /// By route.
-    closures: Mutex<HashMap<String, Closure>>,
+    closures: Arc<Mutex<HashMap<String, Closure>>>,
 }
 
 /// Why nothing more may start on a route.
@@ -62,9 +63,14 @@ impl Programs {
             toolbox,
             folder,
             capacity,
-            slots: OnceLock::new(),
-            closures: Mutex::default(),
+            slots: Arc::default(),
+            closures: Arc::default(),
         }
+    }
+
+    /// The same programs and slots, in the workspace of `toolbox`.
+    pub fn at(&self, toolbox: Arc<Toolbox>) -> Self {
+        Self { setup: toolbox.setup().clone(), toolbox, ..self.clone() }
     }
 
     /// Refuses a route on which an agent could not be held to `tools`.

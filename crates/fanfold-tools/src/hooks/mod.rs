@@ -6,6 +6,7 @@ mod scripts;
 use std::{borrow::Cow, sync::Arc};
 
 use fanfold_core::{Content, Footprint, Hook, HookEvent, Host, ToolCall, excerpt};
+pub(crate) use scripts::content;
 pub use scripts::pin_scripts;
 use serde_json::{Value, json};
 

@@ -68,7 +68,7 @@ fn named(hook: &Hook, home: Option<&Path>) -> BTreeSet<PathBuf> {
     scripts
 }
 
-pub(super) fn content(path: &Path) -> Option<Digest> {
+pub(crate) fn content(path: &Path) -> Option<Digest> {
     let metadata = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
     if metadata.len() > MAX_HASHED_BYTES {
         return Some(Digest::of(format!("{} {:?}", metadata.len(), metadata.modified().ok())));

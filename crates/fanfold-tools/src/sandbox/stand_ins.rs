@@ -1,22 +1,17 @@
 //! What commands see in the place of files that rules hide.
 
 use std::{
+    ffi::OsStr,
     fs::{self, DirBuilder, File},
-    io::{self, Write},
+    io,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 
 use fanfold_core::Digest;
-use fanfold_workspace::Repository;
+use fanfold_workspace::{Git, GitError, Repository};
 
-use super::trusted_program;
 use crate::bounds::Bounds;
-
-/// With these git runs no other program, and writes nothing but the one index.
-const GIT_SETTINGS: [&str; 4] =
-    ["core.fsmonitor=", "core.hooksPath=/dev/null", "core.splitIndex=false", "core.untrackedCache=false"];
 
 /// Beside the temporary folder and not in it, where an agent could swap a stand-in for a link.
 fn folder(bounds: &Bounds) -> io::Result<PathBuf> {
@@ -43,32 +38,23 @@ pub(super) fn index(bounds: &Bounds, hidden: &[&Path]) -> Option<(PathBuf, PathB
     let (folder, modified) = (folder(bounds).ok()?, found.modified().ok()?);
     let copy = folder.join(Digest::of(format!("{:?}", (&index, found.ino(), modified, &hidden))).to_string());
     if !copy.exists() {
-        let (program, draft) = (trusted_program("git", bounds)?, copy.with_extension(fastrand::u64(..).to_string()));
-        let git = || {
-            let mut git = Command::new(&program);
-            git.env_clear().env("GIT_DIR", &git_dir).env("GIT_INDEX_FILE", &draft).stderr(Stdio::null());
-            // Away from the real files, so that no filter is run on them.
-            git.env("GIT_WORK_TREE", &folder).current_dir(&folder);
-            git.args(GIT_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
-            git
-        };
-        let made = fs::copy(&index, &draft).and_then(|_| mark_skipped(git, &hidden)).and_then(|()| {
-            // Git tells by this time which of the entries it must check against their files.
-            File::open(&draft)?.set_modified(modified)?;
-            fs::rename(&draft, &copy)
-        });
+        let draft = copy.with_extension(fastrand::u64(..).to_string());
+        // Away from the real files, so that no filter is run on them.
+        let git = Git::new(&git_dir, &folder).with("GIT_INDEX_FILE", &draft);
+        let made = fs::copy(&index, &draft)
+            .and_then(|_| mark_skipped(&git, &hidden).map_err(io::Error::other))
+            .and_then(|()| {
+                // Git tells by this time which of the entries it must check against their files.
+                File::open(&draft)?.set_modified(modified)?;
+                fs::rename(&draft, &copy)
+            });
         made.inspect_err(|_| _ = fs::remove_file(&draft)).ok()?;
     }
     Some((index, copy))
 }
 
-fn mark_skipped(git: impl Fn() -> Command, paths: &[&Path]) -> io::Result<()> {
-    let tracked = git().args(["--literal-pathspecs", "ls-files", "-z", "--"]).args(paths).output()?;
-    let mut marking = git()
-        .args(["update-index", "--skip-worktree", "-z", "--stdin"])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .spawn()?;
-    let written = marking.stdin.take().map_or(Ok(()), |mut input| input.write_all(&tracked.stdout));
-    if marking.wait()?.success() && tracked.status.success() { written } else { Err(io::ErrorKind::InvalidData.into()) }
+fn mark_skipped(git: &Git, paths: &[&Path]) -> Result<(), GitError> {
+    let listing = ["ls-files", "-z", "--"].map(OsStr::new).into_iter().chain(paths.iter().map(|path| path.as_os_str()));
+    let tracked = git.run(&listing.collect::<Vec<_>>())?;
+    git.feed(&["update-index", "--skip-worktree", "-z", "--stdin"], &tracked).map(drop)
 }

@@ -1,0 +1,158 @@
+//! The one place where fanfold runs git.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fmt,
+    io::{self, Write},
+    os::unix::{ffi::OsStrExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+};
+
+use crate::Repository;
+
+/// With these, git starts no hook, monitor, signer, download or housekeeping, and enters no submodule.
+const SETTINGS: [&str; 11] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "commit.gpgSign=false",
+    "log.showSignature=false",
+    "protocol.allow=never",
+    "submodule.recurse=false",
+    "diff.ignoreSubmodules=dirty",
+];
+/// What leads git to the user's own config.
+const USER_VARIABLES: [&str; 4] = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
+
+/// Git on one git directory, which must be one that no agent can write. Every method blocks.
+#[derive(Clone, Debug)]
+pub struct Git {
+    folder: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+/// Why something could not be done in a repository, in words for the user.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GitError(pub String);
+
+impl fmt::Display for GitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for GitError {}
+
+impl From<io::Error> for GitError {
+    fn from(error: io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl Git {
+    /// Heeds the repository's own config alone.
+    pub fn new(git_dir: &Path, work_tree: &Path) -> Self {
+        let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        // An agent could have put a `git` in a folder such as `node_modules/.bin`.
+        let outside = std::env::split_paths(&path).filter(|dir| dir.is_absolute() && !dir.starts_with(work_tree));
+        Self { folder: work_tree.into(), variables: Vec::new() }
+            .with("PATH", std::env::join_paths(outside).unwrap_or_default())
+            .with("GIT_DIR", git_dir)
+            .with("GIT_WORK_TREE", work_tree)
+            .with("GIT_CONFIG_NOSYSTEM", "1")
+            .with("GIT_OPTIONAL_LOCKS", "0")
+            .with("GIT_LITERAL_PATHSPECS", "1")
+    }
+
+    /// Heeds the user's and the system's config too, with the filters and merge drivers that they name.
+    pub fn as_user(mut self) -> Self {
+        self.variables.retain(|(name, _)| !USER_VARIABLES.contains(name));
+        self.variables.extend(USER_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        self
+    }
+
+    /// With one more environment variable.
+    pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name, value.as_ref().into()));
+        self
+    }
+
+    /// Standard output.
+    pub fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
+        self.feed(arguments, &[])
+    }
+
+    /// Standard output, without its last line end.
+    pub fn text(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
+        Ok(String::from_utf8_lossy(&self.run(arguments)?).trim_end().to_owned())
+    }
+
+    pub fn feed(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>, GitError> {
+        let output = self.output(arguments, input)?;
+        if output.status.success() { Ok(output.stdout) } else { Err(complaint(arguments, &output)) }
+    }
+
+    /// For a command that says no by exiting with 1: whether it said yes, and its standard output.
+    pub fn ask(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<(bool, Vec<u8>), GitError> {
+        let output = self.output(arguments, input)?;
+        match output.status.code() {
+            Some(code @ (0 | 1)) => Ok((code == 0, output.stdout)),
+            _ => Err(complaint(arguments, &output)),
+        }
+    }
+
+    /// The commit that `name` stands for, if any.
+    pub fn commit(&self, name: &str) -> Result<Option<String>, GitError> {
+        let name = format!("{name}^{{commit}}");
+        let (found, id) = self.ask(&["rev-parse", "--verify", "--quiet", "--end-of-options", &name], &[])?;
+        Ok(found.then(|| String::from_utf8_lossy(&id).trim().to_owned()))
+    }
+
+    /// Whether the commit `tip` is, or descends from, `commit`.
+    pub fn contains(&self, tip: &str, commit: &str) -> Result<bool, GitError> {
+        Ok(tip == commit || self.ask(&["merge-base", "--is-ancestor", commit, tip], &[])?.0)
+    }
+
+    fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output, GitError> {
+        let mut command = Command::new("git");
+        command.env_clear().envs(self.variables.iter().cloned()).current_dir(&self.folder);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
+        // In a group of its own, Ctrl-C does not cut it off halfway through a checkout.
+        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let started = command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() }).spawn();
+        let mut child = started.map_err(|error| GitError(format!("git could not be started ({error}); install it")))?;
+        let stdin = child.stdin.take();
+        Ok(std::thread::scope(|scope| {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its own complaint says why.
+                scope.spawn(move || drop(stdin.write_all(input)));
+            }
+            child.wait_with_output()
+        })?)
+    }
+}
+
+impl Repository {
+    pub fn git(&self) -> Git {
+        Git::new(&self.git_dir, &self.root)
+    }
+}
+
+fn complaint(arguments: &[impl AsRef<OsStr>], output: &Output) -> GitError {
+    let name = arguments.first().map(|name| name.as_ref().to_string_lossy()).unwrap_or_default();
+    GitError(format!("git {name} failed: {}", fanfold_core::excerpt(&String::from_utf8_lossy(&output.stderr), 600)))
+}
+
+/// The entries of what a command printed with `-z`.
+pub fn entries(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
+}
+
+/// The same, where each is a path.
+pub fn paths(output: &[u8]) -> impl Iterator<Item = &Path> {
+    entries(output).map(|entry| Path::new(OsStr::from_bytes(entry)))
+}
