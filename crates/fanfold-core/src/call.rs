@@ -131,6 +131,9 @@ pub struct ToolLimits {
     pub bash_command_clamp: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub files: Option<Vec<String>>,
+    /// It has been given text from `fanfold.untrusted()`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quarantined: bool,
 }
 
 /// An agent type: a built-in one, or a project's Markdown definition. Holds only what changes an agent's behaviour.

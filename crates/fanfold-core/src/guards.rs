@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use serde::Deserialize;
 
-use crate::{Digest, excerpt};
+use crate::{Claim, Digest, excerpt};
 
 /// The tools that rules and hooks can be about.
 pub const TOOLS: [&str; 9] = ["Bash", "Edit", "Glob", "Grep", "Read", "Skill", "WebFetch", "WebSearch", "Write"];
@@ -106,6 +106,10 @@ pub struct Guards {
     pub bans: Vec<Ban>,
     pub clamps: Vec<Clamp>,
     pub hooks: Vec<Hook>,
+    /// All that may be written, apart from the temporary folder.
+    pub claim: Option<Claim>,
+    /// Nothing may be read but what git tracks.
+    pub tracked_only: bool,
 }
 
 /// A `deny` or `ask` rule.

@@ -6,6 +6,7 @@
 mod action;
 mod backend;
 mod call;
+mod claim;
 mod config;
 mod digest;
 mod event;
@@ -14,6 +15,7 @@ mod guards;
 mod money;
 mod outcome;
 mod policy;
+mod quarantine;
 mod question;
 mod report;
 mod rule;
@@ -28,6 +30,7 @@ mod web;
 pub use action::{Action, CommandLine, Sh};
 pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Refusal};
 pub use call::{AgentDefinition, Call, CallId, Effort, Session, ToolLimits};
+pub use claim::{Claim, Glob};
 pub use config::{Api, BUILT_IN_PROVIDERS, Config, ModelConfig, ProviderConfig, TIERS, TierConfig};
 pub use digest::Digest;
 pub use event::{Asked, Change, Event, Launch, Reason, Seq, Staleness, Stamped, TimerKey, WorkspaceState};
@@ -36,6 +39,7 @@ pub use guards::{Ban, Clamp, Guards, Hook, HookEvent, TOOLS, ToolRule, command_f
 pub use money::{Bill, Cost, Usage};
 pub use outcome::{Cause, Ending, Failure, Location, Outcome, Pause, ScriptError};
 pub use policy::{Denial, Permission, Policy, Sandbox, Unsettled, shell_word};
+pub use quarantine::{QUARANTINE_TOOLS, fence, holds_fence, unmarked};
 pub use question::Question;
 pub use report::{
     AgentCounts, Report, ReportedDenial, ReportedFailure, ReportedNotice, ReportedQuestion, ReportedUsage, Share,

@@ -1,5 +1,6 @@
 //! JSON Schemas as scripts write them.
 
+mod bounded;
 mod faults;
 mod fill;
 mod modernise;
@@ -20,6 +21,7 @@ const MAX_COERCION_ROUNDS: usize = 8;
 pub struct Schema {
     source: Value,
     validator: jsonschema::Validator,
+    ceilings: Option<bounded::Ceilings>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -36,8 +38,15 @@ impl Schema {
         let validator = options.build(&source).map_err(|error| invalid(&error))?;
         match satisfiable::obstacle(&source) {
             Some(obstacle) => Err(SchemaError(format!("no value can satisfy the schema: {obstacle}"))),
-            None => Ok(Self { source, validator }),
+            None => Ok(Self { source, validator, ceilings: None }),
         }
+    }
+
+    /// For a quarantined agent: every string, array and object has a limit, its own or else a default.
+    pub fn bounded(source: &Value) -> Result<Self, SchemaError> {
+        let mut source = Self::new(source)?.source;
+        let ceilings = Some(bounded::bound(&mut source));
+        Ok(Self { ceilings, ..Self::new(&source)? })
     }
 
     /// The schema in draft 2020-12, which is what providers accept.
@@ -69,7 +78,8 @@ impl Schema {
         if nests_too_deeply(value) {
             Err(vec![format!("(root): the value is nested more than {MAX_JSON_DEPTH} levels deep")])
         } else if self.validator.is_valid(value) {
-            Ok(())
+            let excess = self.ceilings.as_ref().and_then(|ceilings| ceilings.excess(value));
+            excess.map_or(Ok(()), |excess| Err(vec![format!("(root): the answer has {excess}")]))
         } else {
             Err(faults::list(self.validator.iter_errors(value)))
         }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Call, Permission, Policy, ToolLimits, ToolRule};
+use crate::{Call, Permission, Policy, QUARANTINE_TOOLS, ToolLimits, ToolRule};
 
 pub const WEB_FETCH: &str = "WebFetch";
 pub const WEB_SEARCH: &str = "WebSearch";
@@ -81,11 +81,12 @@ impl Call {
 }
 
 impl ToolLimits {
-    /// Whether the two lists of tools let this one through.
+    /// Whether the two lists of tools, and quarantine, let this one through.
     pub fn admits(&self, tool: &str) -> bool {
         let is_whole = |rule: &&str| !rule.parse::<ToolRule>().is_ok_and(|rule| rule.pattern.is_some());
         let mut withheld = self.disallowed_tools.iter().flat_map(|entry| ToolRule::split(entry)).filter(is_whole);
         self.tools.as_ref().is_none_or(|entries| entries.iter().any(|entry| names_tool(entry, tool)))
+            && (!self.quarantined || QUARANTINE_TOOLS.contains(&tool))
             && !withheld.any(|rule| names_tool(rule, tool))
     }
 }

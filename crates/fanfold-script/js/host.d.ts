@@ -34,6 +34,7 @@ export interface Host {
   send(prompt: unknown, options: unknown[], phase: string | undefined, after: Handle | undefined): Handle
   /** As `agent`, for the function of `fanfold` that has this name. */
   step(name: string, values: unknown[], phase: string | undefined): Handle
+  fence(text: string): string
   timer(ms: number): Handle
   clearTimer(timer: Handle): void
   /** Resumed with a `Loaded`. */

@@ -142,7 +142,7 @@ function scope(args, depth, current) {
   const workflow = (reference, childArgs) => runChild(reference, childArgs, depth + 1, current)
 
   const steps = Object.fromEntries(STEPS.map(name => [name, step(name)]))
-  return { agent, args, fanfold: { attempt, session, ...steps }, phase, workflow }
+  return { agent, args, fanfold: { attempt, session, untrusted, ...steps }, phase, workflow }
 }
 
 /**
@@ -203,6 +203,12 @@ function answerTo(handle) {
   const { promise, resolve } = Promise.withResolvers()
   waiting.set(handle, resolve)
   return promise
+}
+
+/** @param {any} value Anything but a string is fenced as JSON. */
+function untrusted(value) {
+  if (typeof value?.then === 'function') throw new TypeError('fanfold.untrusted() got a promise, which needs an `await`')
+  return host.fence(typeof value === 'string' ? value : (toJson(value ?? undefined, 'the untrusted value') ?? ''))
 }
 
 /** @param {unknown} thunks */

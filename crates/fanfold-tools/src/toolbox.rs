@@ -98,12 +98,13 @@ impl Toolbox {
 
     /// The same tools under more rules. Those on paths do not reach the sandbox's mounts.
     pub fn narrowed(self: &Arc<Self>, more: &Guards) -> Arc<Self> {
-        if more.bans.is_empty() && more.clamps.is_empty() {
+        if more.bans.is_empty() && more.clamps.is_empty() && more.claim.is_none() && !more.tracked_only {
             return self.clone();
         }
         let mut guards = Guards::clone(&self.setup.guards);
         guards.bans.extend(more.bans.iter().map(|ban| Ban { root: self.setup.workspace.clone(), ..ban.clone() }));
         guards.clamps.extend_from_slice(&more.clamps);
+        (guards.claim, guards.tracked_only) = (more.claim.clone(), more.tracked_only);
         let setup = Setup { guards: guards.into(), ..Setup::clone(&self.setup) };
         Arc::new(Self { wider: Some(self.clone()), ..Self::new(setup) })
     }
@@ -186,6 +187,10 @@ impl Toolbox {
                 let (bounds, setup) = (toolbox.bounds.clone(), toolbox.setup.clone());
                 let _ = tokio::task::spawn_blocking(move || _ = bounds.get_or_init(|| Bounds::new(setup).into())).await;
             }
+        }
+        if self.setup.guards.tracked_only {
+            let bounds = self.bounds().clone();
+            let _ = tokio::task::spawn_blocking(move || bounds.tracked.refresh(&bounds.workspace)).await;
         }
         self.bounds()
     }

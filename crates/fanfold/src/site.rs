@@ -110,7 +110,7 @@ impl Site {
             guards: Arc::new(Guards {
                 bans: self.settings_files.iter().flat_map(|file| file.bans.clone()).collect(),
                 hooks: self.settings_files.iter().flat_map(|file| file.hooks.clone()).collect(),
-                clamps: Vec::new(),
+                ..Guards::default()
             }),
             skills: self.project.skills().all.clone(),
             scratch: run.scratch_path(),

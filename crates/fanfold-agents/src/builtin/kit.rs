@@ -53,8 +53,8 @@ impl Kit {
             !setup.toolbox.policy.offers(tool.name()) || (recipe.searchless && *tool == Tool::WebSearch)
         };
         let off: Vec<_> = allowance.tools.extract_if(.., is_off).collect();
-        let structured =
-            recipe.schema.as_deref().map(Structured::new).transpose().map_err(|error| error.to_string())?;
+        let structured = recipe.schema.as_deref().map(|schema| Structured::new(schema, recipe.limits.quarantined));
+        let structured = structured.transpose().map_err(|error| error.to_string())?;
         let toolbox = toolbox.narrowed(&allowance.guards);
         let skills = allowance.tools.contains(&Tool::Skill).then(|| toolbox.skill_list()).flatten();
         allowance.tools.retain(|tool| *tool != Tool::Skill || skills.is_some());
@@ -90,7 +90,9 @@ fn system_prompt(
         let folder = if is_elsewhere { WORKTREE.into() } else { setup.toolbox.workspace.to_string_lossy() };
         sections.push(format!("Working folder: {folder} ({})", std::env::consts::OS));
         let instructions = setup.instructions.trim();
-        if !instructions.is_empty() && !definition.is_some_and(|definition| definition.skips_instructions) {
+        // Some of them come from files that git does not track.
+        let skipped = allowance.guards.tracked_only || definition.is_some_and(|it| it.skips_instructions);
+        if !instructions.is_empty() && !skipped {
             sections.push(format!("# The project's instructions\n\n{instructions}"));
         }
         // Not in the tool's description, which a coding program may cut short.
@@ -99,6 +101,7 @@ fn system_prompt(
             sections.push(words::READ_ONLY.to_owned());
         }
     }
+    sections.extend(allowance.guards.tracked_only.then(|| words::FENCES.to_owned()));
     let role = definition.map(|definition| definition.system_prompt.trim()).filter(|role| !role.is_empty());
     sections.extend(role.map(|role| format!("# Your role\n\n{role}")));
     sections.join("\n\n")

@@ -102,14 +102,15 @@ impl Allowance {
     }
 
     fn narrow(&mut self, limits: &ToolLimits, isolation: Option<&str>, owner: &str) -> Result<(), String> {
-        let ToolLimits { read_only, files, .. } = limits;
+        let ToolLimits { read_only, files, quarantined, .. } = limits;
         let unbuilt = [("isolation", isolation.is_some()), ("files", files.is_some())];
         refuse_any(unbuilt, owner)?;
         if let Some((written, meant)) = limits.disallowed_tools.iter().find_map(|entry| misspelt(entry)) {
             return Err(format!("{owner} withholds `{written}`, which is no tool; did you mean `{meant}`?"));
         }
         self.add_rules(limits, owner)?;
-        self.access.read_only |= read_only;
+        self.access.read_only |= read_only | quarantined;
+        self.guards.tracked_only |= quarantined;
         self.tools.retain(|&tool| {
             // The sandbox holds a command to reading.
             let suits_access = !read_only || tool.only_reads() || tool == Tool::Bash;

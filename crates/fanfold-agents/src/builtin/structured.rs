@@ -16,8 +16,8 @@ pub struct Structured {
 }
 
 impl Structured {
-    pub fn new(source: &Value) -> Result<Self, SchemaError> {
-        let schema = Schema::new(source)?;
+    pub fn new(source: &Value, quarantined: bool) -> Result<Self, SchemaError> {
+        let schema = if quarantined { Schema::bounded(source) } else { Schema::new(source) }?;
         Ok(Self { wrapped: !suits_a_tool(schema.source()), schema })
     }
 

@@ -159,6 +159,7 @@ impl Agent<'_> {
 
     fn denial(&self, tool: Tool) -> Denial {
         let (reason, needs) = match (self.kit.off.contains(&tool), self.backend.setup.toolbox.policy.allow_web) {
+            _ if self.kit.allowance.guards.tracked_only => ("this agent is quarantined, and can only read", None),
             (false, _) => ("the call's options withhold this tool", None),
             (true, false) => ("the web is off", Some(Permission::Web)),
             (true, true) => ("there is no way to search", None),

@@ -89,7 +89,8 @@ impl Programs {
             return Ok(());
         }
         let mut sources = own.bans.iter().map(|ban| &ban.source).chain(own.clamps.iter().map(|clamp| &clamp.source));
-        sources.next().cloned().or_else(|| self.setup.beyond_guests()).map_or(Ok(()), |guard| {
+        let option = own.tracked_only.then_some("quarantine").or(own.claim.as_ref().map(|_| "`files`"));
+        option.map(String::from).or(sources.next().cloned()).or_else(|| self.setup.beyond_guests()).map_or(Ok(()), |guard| {
             Err(Refusal::Unsupported(format!(
                 "{guard} would not hold for `{}`, an ACP agent whose own tools cannot be turned off; use another model",
                 route.name

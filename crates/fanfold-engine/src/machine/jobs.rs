@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use fanfold_core::{Activity, CallId, Cause, Cost, Event, Failure, Halt, Outcome, Pause, Plan, Refusal};
 use serde_json::Value;
 
-use super::{Alarm, AlarmId, Effect, Engine, Report, Signal, Stage, Start};
+use super::{Alarm, AlarmId, Effect, Engine, Place, Report, Signal, Stage, Start};
 use crate::resume::Opening;
 
 /// This many failures of one kind are a mistake in the script or the set-up, which the other calls would repeat.
@@ -40,15 +40,20 @@ impl Engine {
             self.held.insert(id);
             return;
         }
-        let awaited = &self.calls[&id];
-        let queue = if awaited.call.step.is_some() { &mut self.step_queue } else { &mut self.queue };
-        queue.insert((Reverse(awaited.depth), awaited.handle, id));
+        let place = self.place(id);
+        let queue = if self.calls[&id].call.step.is_some() { &mut self.step_queue } else { &mut self.queue };
+        queue.insert(place);
     }
 
-    /// Returns whether the call was in the queue.
+    pub(super) fn place(&self, id: CallId) -> Place {
+        let awaited = &self.calls[&id];
+        (Reverse(awaited.depth), awaited.handle, id)
+    }
+
+    /// Returns whether the call was in the queue, or waiting for files.
     pub(super) fn dequeue(&mut self, id: CallId) -> bool {
-        let place = self.calls.get(&id).map(|awaited| (Reverse(awaited.depth), awaited.handle, id));
-        place.is_some_and(|place| self.queue.remove(&place) || self.step_queue.remove(&place))
+        let place = self.calls.contains_key(&id).then(|| self.place(id));
+        place.is_some_and(|place| self.leave_line(place) || self.queue.remove(&place) || self.step_queue.remove(&place))
     }
 
     pub(super) fn admit(&mut self) {
@@ -56,6 +61,9 @@ impl Engine {
         let slots = if self.settings.dry_run { usize::MAX } else { self.settings.slots() };
         while matches!(self.stage, Stage::Running) && self.slots_taken < slots {
             let Some(id) = self.next_admissible() else { return };
+            if self.waits_for_files(id) {
+                continue;
+            }
             self.dequeue(id);
             if let Some(failure) = self.over_budget(id) {
                 self.conclude_call(id, Outcome::Failure(failure));
@@ -91,6 +99,7 @@ impl Engine {
     }
 
     fn start(&mut self, id: CallId, plan: Plan) {
+        self.take_files(id);
         let awaited = self.calls.get_mut(&id).expect("a queued call is awaited");
         let is_agent = awaited.call.step.is_none();
         self.agents += u64::from(is_agent && !std::mem::replace(&mut awaited.counted, true));
@@ -168,14 +177,15 @@ impl Engine {
         self.offer(call);
     }
 
-    fn suspend(&mut self, call: CallId) {
-        let seq = self.emit(Event::Suspended { call });
-        let awaited = self.calls.get_mut(&call).expect("a running call is awaited");
-        awaited.opening = Opening::continuing(self.past.history.record(call));
+    fn suspend(&mut self, id: CallId) {
+        let seq = self.emit(Event::Suspended { call: id });
+        let awaited = self.calls.get_mut(&id).expect("a running call is awaited");
+        awaited.opening = Opening::continuing(self.past.history.record(id));
         awaited.suspended_at = seq;
         awaited.holds_slot = false;
         let call = awaited.call.clone();
         *self.taken(&call) -= 1;
+        self.release_files(id);
     }
 
     fn count_failure(&mut self, id: CallId, failure: &Failure) {

@@ -6,6 +6,7 @@ mod io;
 mod jobs;
 mod money;
 mod needs;
+mod ownership;
 mod questions;
 mod script;
 mod steps;
@@ -24,6 +25,7 @@ use fanfold_script::{Handle, Script};
 pub use io::{Command, Conclusion, Effect, Input, Now, Planner, Report, Signal, Start};
 use jobs::Running;
 use money::Purse;
+use ownership::Ownership;
 use questions::Questions;
 use script::{Delivery, Origin};
 use serde_json::Value;
@@ -73,9 +75,9 @@ pub struct Engine {
 
     /// The calls that the script is waiting for.
     calls: HashMap<CallId, Awaited>,
-    /// Deepest first, so that a run which stops early has whole items to show.
-    queue: BTreeSet<(Reverse<u32>, Handle, CallId)>,
-    step_queue: BTreeSet<(Reverse<u32>, Handle, CallId)>,
+    queue: BTreeSet<Place>,
+    step_queue: BTreeSet<Place>,
+    ownership: Ownership,
     running: BTreeMap<CallId, Running>,
     questions: Questions,
     /// The sends of sessions, by the script's handles.
@@ -94,6 +96,9 @@ pub struct Engine {
     declares_web: bool,
     purse: Purse,
 }
+
+/// Orders calls that wait. Deepest first, so that a run which stops early has whole items to show.
+type Place = (Reverse<u32>, Handle, CallId);
 
 enum Stage {
     Running,
@@ -143,6 +148,7 @@ impl Engine {
             calls: HashMap::new(),
             queue: BTreeSet::new(),
             step_queue: BTreeSet::new(),
+            ownership: Ownership::default(),
             running: BTreeMap::new(),
             questions: Questions::default(),
             sends: HashMap::new(),
@@ -218,6 +224,11 @@ impl Engine {
         if self.stepping.is_none() {
             self.admit();
             self.admit_steps();
+            // A step that has left a line for files may have called up an agent, and the reverse.
+            while self.ownership.has_called_up() {
+                self.admit();
+                self.admit_steps();
+            }
         }
         if self.running.is_empty() {
             self.resolve_standstill();

@@ -205,6 +205,7 @@ impl Engine {
     fn settle(&mut self, id: CallId) -> Input {
         let awaited = self.calls.remove(&id).expect("an offered call is awaited");
         *self.taken(&awaited.call) -= usize::from(awaited.holds_slot);
+        self.release_files(id);
         let record = self.past.history.record(id);
         let (_, outcome) = record.outcome.clone().expect("only ended calls are offered");
         self.delivered_tokens += record.output_tokens;

@@ -31,6 +31,9 @@ impl Engine {
                 return self
                     .end(Ending::Failed(error.with_hint("look for an endless loop, or do more in each command")));
             }
+            if self.waits_for_files(id) {
+                continue;
+            }
             self.dequeue(id);
             let plan = (self.planner)(&self.calls[&id].call);
             self.follow_plan(id, plan);

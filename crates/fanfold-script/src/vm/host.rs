@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use fanfold_core::{Location, ScriptError, Session, excerpt};
+use fanfold_core::{Location, ScriptError, Session, excerpt, fence};
 use rquickjs::{Ctx, Exception, FromJs, Function, Object, Value, context::EvalOptions};
 
 use super::{
@@ -47,6 +47,8 @@ pub struct Host {
     schemas: RefCell<Schemas>,
     collators: RefCell<Collators>,
     warned: RefCell<HashSet<String>>,
+    /// The calls that were quarantined, as every later send of their sessions is.
+    quarantined: RefCell<HashSet<u64>>,
     handles: Cell<u64>,
     /// Set when the step is first checked, so that a short one never reads the clock.
     deadline: Cell<Option<Duration>>,
@@ -88,6 +90,7 @@ impl Host {
             schemas: RefCell::default(),
             collators: RefCell::default(),
             warned: RefCell::default(),
+            quarantined: RefCell::default(),
             handles: Cell::default(),
             deadline: Cell::default(),
             hung: Cell::default(),
@@ -118,6 +121,7 @@ impl Host {
         bind!("step", host, move |ctx: Ctx<'js>, name: String, arguments: Vec<_>, phase| {
             host.call(&ctx, &format!("fanfold.{name}"), options::read_step(&ctx, &name, &arguments), phase)
         });
+        bindings.set("fence", Function::new(ctx.clone(), |Text(text)| fence(&text))?)?;
         bind!("timer", host, move |ctx, ms| host.ask(&ctx, 0, |handle| Request::Timer { handle, ms }));
         bind!("clearTimer", host, move |ctx, id| host.push(&ctx, 0, Request::ClearTimer { handle: Handle(id) }));
         bind!("workflow", host, move |ctx, Text(text), is_path: bool| {
@@ -218,6 +222,8 @@ impl Host {
         phase: Option<Text>,
     ) -> Outcome<f64> {
         let reading = reading.and_then(|mut reading| {
+            let earlier = reading.call.session.and_then(|session| session.after);
+            reading.quarantine(earlier.is_some_and(|earlier| self.quarantined.borrow().contains(&earlier)))?;
             if let Some(json) = reading.schema.take() {
                 let (schema, bytes) = self.schemas.borrow_mut().intern(json)?;
                 reading.call.schema = Some(schema);
@@ -231,7 +237,10 @@ impl Host {
                 let phase = phase.map(|Text(phase)| phase).unwrap_or_default();
                 let bytes = bytes + phase.len();
                 call.phase = call.phase.or((!phase.is_empty()).then_some(phase));
-                self.ask(ctx, bytes, |handle| Request::Agent { handle, call: Box::new(call) })
+                self.ask(ctx, bytes, |handle| {
+                    self.quarantined.borrow_mut().extend(call.limits.quarantined.then_some(handle.0));
+                    Request::Agent { handle, call: Box::new(call) }
+                })
             }
             Err(Rejection::Invalid(fault)) => {
                 let message = format!("{function}(): {fault}");

@@ -1,10 +1,11 @@
 //! Turns the arguments of `agent()` into a [`Call`].
 
+mod quarantine;
 mod steps;
 
 use std::{collections::HashMap, sync::Arc};
 
-use fanfold_core::{Call, Schema, excerpt};
+use fanfold_core::{Call, Claim, Schema, excerpt};
 use rquickjs::{Array, Coerced, Object, Type, Value};
 
 pub use self::steps::read_step;
@@ -148,7 +149,11 @@ impl Reading {
             "tools" => self.call.limits.tools = Some(self.list(key, value)?),
             "disallowedTools" => self.call.limits.disallowed_tools = self.list(key, value)?,
             "bashCommandClamp" => self.call.limits.bash_command_clamp = Some(self.list(key, value)?),
-            "files" => self.call.limits.files = Some(self.list(key, value)?),
+            "files" => {
+                let files = self.list(key, value)?;
+                Claim::new(&files).map_err(Rejection::Invalid)?;
+                self.call.limits.files = Some(files);
+            }
             "readOnly" => {
                 self.call.limits.read_only = value.as_bool().ok_or_else(|| mistyped(key, "true or false", value))?;
             }

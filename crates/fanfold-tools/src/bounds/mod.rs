@@ -3,6 +3,7 @@
 mod credentials;
 mod links;
 mod protected;
+mod tracked;
 
 use std::{
     borrow::Cow,
@@ -69,6 +70,7 @@ pub(crate) struct Bounds {
     pub helper: PathBuf,
     pub protected: Protected,
     pub fences: Fences,
+    pub tracked: tracked::Tracked,
     /// By [`key`]. `Scratch` and `PrivateTmp` are provisional here: see [`Self::settle`].
     rules: HashMap<OsString, (PathBuf, Zone)>,
     /// The folders on the way to what is visible, which are known not to be links.
@@ -86,6 +88,7 @@ impl Bounds {
             tmp: real_path("/tmp".as_ref()),
             protected: Protected::default(),
             fences: Fences::default(),
+            tracked: Default::default(),
             rules: HashMap::new(),
             waypoints: HashSet::new(),
             mechanism: OnceLock::new(),
@@ -215,7 +218,13 @@ impl Bounds {
 
     /// Whether a walk that comes to `path` must pass it by.
     pub fn is_closed(&self, path: &Path) -> bool {
-        self.rules.get(&*key(path)).is_some_and(|rule| !rule.1.is_open()) || self.fences.hides(path)
+        self.rules.get(&*key(path)).is_some_and(|rule| !rule.1.is_open())
+            || self.fences.hides(path)
+            || self.is_quarantined_from(path)
+    }
+
+    fn is_quarantined_from(&self, path: &Path) -> bool {
+        self.setup.guards.tracked_only && path != self.workspace && !self.tracked.has(path)
     }
 
     pub fn closed(&self) -> Vec<PathBuf> {
@@ -278,6 +287,9 @@ impl Bounds {
         let place = self.locate(named)?;
         self.check_fences(&place, false)?;
         let reason = match place.zone {
+            _ if self.is_quarantined_from(&place.host) => {
+                "is not tracked by git, and a quarantined agent reads only what is".into()
+            }
             Zone::System => "holds devices or the state of processes, which these tools do not open".into(),
             Zone::Hidden if self.drawn(&place.seen) == Zone::PrivateTmp => {
                 format!("is in the host's /tmp; this run's temporary folder is {}", self.scratch.display())

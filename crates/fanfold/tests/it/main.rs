@@ -18,6 +18,7 @@ mod plugins;
 mod processes;
 mod project;
 mod provider;
+mod quarantine;
 mod questions;
 mod resume;
 mod retries;

@@ -6,7 +6,7 @@ use rquickjs::{Ctx, Object, Value};
 use super::{Reading, Rejection, Text, mistyped, object, schema, values};
 
 /// Read as an agent's are.
-const SHARED: [&str; 4] = ["label", "phase", "readOnly", "timeoutMs"];
+const SHARED: [&str; 5] = ["label", "phase", "files", "readOnly", "timeoutMs"];
 
 pub fn read_step<'js>(ctx: &Ctx<'js>, name: &str, arguments: &[Value<'js>]) -> Result<Reading, Rejection> {
     let argument = |index: usize| arguments.get(index).cloned().unwrap_or_else(|| Value::new_undefined(ctx.clone()));

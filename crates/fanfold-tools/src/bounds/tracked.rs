@@ -1,0 +1,46 @@
+//! The files that git tracks, which are all that a quarantined agent may read.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+    sync::{PoisonError, RwLock},
+};
+
+use fanfold_workspace::Repository;
+
+/// Empty until it is refreshed, outside git, and if git cannot be run.
+#[derive(Default)]
+pub(crate) struct Tracked(RwLock<Listed>);
+
+#[derive(Default)]
+struct Listed {
+    /// Of the index that the files were read from.
+    stamp: Option<(u64, i64, i64)>,
+    files: BTreeSet<PathBuf>,
+}
+
+impl Tracked {
+    /// Blocks, and runs git if the index has changed.
+    pub fn refresh(&self, workspace: &Path) {
+        let Some(repository) = Repository::containing(workspace) else { return };
+        let stamp = repository.git_dir.join("index").metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()));
+        if self.0.read().unwrap_or_else(PoisonError::into_inner).stamp != stamp {
+            let listed = list(&repository).map_or_else(Listed::default, |files| Listed { stamp, files });
+            *self.0.write().unwrap_or_else(PoisonError::into_inner) = listed;
+        }
+    }
+
+    /// Whether this real path is a tracked file, or a folder with one in it.
+    pub fn has(&self, path: &Path) -> bool {
+        let listed = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        listed.files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
+    }
+}
+
+fn list(repository: &Repository) -> Option<BTreeSet<PathBuf>> {
+    let names = repository.git().run(&["ls-files", "-z"]).ok()?;
+    let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    Some(names.map(|name| repository.root.join(OsStr::from_bytes(name))).collect())
+}
