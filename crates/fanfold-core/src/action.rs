@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Question, is_default, shell_word};
+use crate::{Question, TreeAction, is_default, shell_word};
 
 /// The work of a step. It is part of the call's key, so a field's name and meaning must never change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,7 @@ pub enum Action {
     Glob { pattern: String },
     Now,
     Ask(Question),
+    Tree(TreeAction),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +64,7 @@ impl Action {
             Self::Glob { pattern } => format!("glob {pattern}"),
             Self::Now => "now".into(),
             Self::Ask(question) => question.text.clone(),
+            Self::Tree(action) => action.headline(),
         }
     }
 
@@ -75,6 +77,7 @@ impl Action {
             Self::Glob { .. } => json!(["file-1", "file-2"]),
             Self::Now => 0.into(),
             Self::Ask(question) => question.placeholder(),
+            Self::Tree(action) => action.placeholder(),
         }
     }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Bill, Call, CallId, Cost, Failure, Footprint, Pause, Policy, Turn};
+use crate::{Bill, Branch, Call, CallId, Cost, Failure, Footprint, Pause, Policy, Turn};
 
 #[async_trait]
 pub trait Backend: Send + Sync {
@@ -89,6 +89,9 @@ pub trait Host: Send + Sync {
 
     /// Tells the user something that belongs in the report, such as a substituted model.
     fn notice(&self, text: String);
+
+    /// Says where a worktree's work is now kept. Only the back end that provides worktrees has cause to.
+    fn saved(&self, _branch: Branch) {}
 
     /// Resolves when the agent should begin nothing new. A request or tool under way may finish; a wait should end.
     async fn paused(&self);

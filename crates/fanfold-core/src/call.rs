@@ -67,6 +67,9 @@ pub struct Call {
     pub limits: ToolLimits,
     #[serde(skip_serializing_if = "is_default")]
     pub isolation: Option<String>,
+    /// The worktree to work in, by the call that made it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace: Option<CallId>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_turns: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
@@ -101,6 +104,7 @@ impl Call {
             "definition": self.definition,
             "limits": (!is_default(&self.limits)).then_some(&self.limits),
             "isolation": self.isolation,
+            "workspace": self.workspace,
         });
         // An absent option leaves no trace, so that adding one does not change the keys in existing journals.
         if let Value::Object(fields) = &mut identity {
@@ -108,6 +112,12 @@ impl Call {
         }
         identity.sort_all_objects();
         Digest::of(identity.to_string())
+    }
+
+    /// Whether it gets a worktree of its own.
+    pub fn is_isolated(&self) -> bool {
+        let by_type = self.definition.as_ref().is_some_and(|definition| definition.isolation.is_some());
+        self.workspace.is_none() && (self.isolation.is_some() || by_type)
     }
 
     /// The key of a send that continues the conversation of `earlier`, which stands for all the sends before it.

@@ -28,6 +28,8 @@ pub struct Config {
     pub models: BTreeMap<String, ModelConfig>,
     /// The base URL of a SearXNG server, for `WebSearch`.
     pub searxng_url: Option<String>,
+    /// A command that makes a worktree's folder fit to build in.
+    pub worktree_setup: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -5,8 +5,8 @@ use std::{fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activity, Bill, CallId, Cause, Cost, Denial, Digest, Ending, Footprint, Outcome, Question, ScriptError, Settings,
-    Status, is_default, report::AgentCounts,
+    Activity, Bill, Branch, CallId, Cause, Cost, Denial, Digest, Ending, Footprint, Outcome, Question, ScriptError,
+    Settings, Status, is_default, report::AgentCounts,
 };
 
 /// An event's place in its run, from 1.
@@ -80,6 +80,11 @@ pub enum Event {
         call: CallId,
         #[serde(flatten)]
         footprint: Footprint,
+    },
+    /// A worktree's branch was moved or merged.
+    Saved {
+        call: CallId,
+        branch: Branch,
     },
     Progress {
         call: CallId,
@@ -289,10 +294,10 @@ pub enum Staleness {
 impl fmt::Display for Staleness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Overwritten { by, path } if path == Footprint::ANYWHERE => {
+            Self::Overwritten { by, path } if Footprint::local(path) == Footprint::ANYWHERE => {
                 write!(f, "{by} may have changed any file since")
             }
-            Self::Overwritten { by, path } => write!(f, "{by} has changed {path} since"),
+            Self::Overwritten { by, path } => write!(f, "{by} has changed {} since", Footprint::local(path)),
             Self::Diverged { after } => write!(f, "it continues {after}, which has run again since"),
             Self::Outdated { by } => write!(f, "it was answered before {by} ran"),
             Self::NowAllowed => f.write_str("it was denied something that is now allowed"),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Denial, Permission, is_default};
+use crate::{CallId, Denial, Permission, is_default};
 
 /// Paths are relative to the workspace with `/` between names, or absolute when outside it. A folder stands for all
 /// that is under it.
@@ -31,6 +31,24 @@ impl Footprint {
 
     /// The run's temporary folder. Reading [`Self::ANYWHERE`] does not take it in.
     pub const TEMPORARY: &str = "$TMPDIR";
+
+    /// What the paths in every worktree begin with. [`Self::ANYWHERE`] does not take them in, nor stand for them.
+    pub const TREES: &str = "$TREE/";
+
+    /// A path of the workspace, as it is named in a worktree. What lies outside the workspace keeps its name.
+    pub fn in_tree(tree: CallId, path: &str) -> String {
+        match path {
+            Self::ANYWHERE => format!("{}{tree}", Self::TREES),
+            _ if path.starts_with('/') || path.starts_with(Self::TEMPORARY) => path.to_owned(),
+            _ => format!("{}{tree}/{path}", Self::TREES),
+        }
+    }
+
+    /// A path as an agent knows it, wherever it works.
+    pub fn local(path: &str) -> &str {
+        path.strip_prefix(Self::TREES)
+            .map_or(path, |rest| rest.split_once('/').map_or(Self::ANYWHERE, |(_, path)| path))
+    }
 
     pub fn absorb(&mut self, other: &Self) {
         self.read.extend(other.read.iter().cloned());

@@ -24,6 +24,7 @@ mod settings;
 mod skill;
 mod state;
 mod text;
+mod tree;
 mod turn;
 mod web;
 
@@ -51,6 +52,7 @@ pub use settings::{Settings, Tolerance};
 pub use skill::Skill;
 pub use state::{CallState, CallStatus, Ledger, RunState};
 pub use text::{decode_text, excerpt};
+pub use tree::{Branch, TreeAction, TreeStart};
 pub use turn::{Block, Content, Preamble, Reply, StopReason, ToolCall, ToolResult, ToolSpec, Turn};
 pub use web::{Hit, WEB_FETCH, WEB_SEARCH, WEB_TOOLS, names_tool};
 

@@ -5,7 +5,9 @@ use std::{collections::HashMap, fmt, hash::Hash};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, CallState, CallStatus, Cause, Cost, Denial, Ending, Question, RunState, Usage, is_default};
+use crate::{
+    Branch, CallId, CallState, CallStatus, Cause, Cost, Denial, Ending, Question, RunState, Usage, is_default,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,6 +64,9 @@ pub struct Report {
     /// Those that have no answer yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub questions: Vec<ReportedQuestion>,
+    /// Those that hold the work done in worktrees.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<Branch>,
     pub failures: Vec<ReportedFailure>,
     pub denials: Vec<ReportedDenial>,
     pub notices: Vec<ReportedNotice>,
@@ -197,6 +202,8 @@ impl RunState {
         self.calls().filter(|call| call.asked.step).for_each(|call| steps.add(call));
         let questions = self.open_questions().map(|(call, question)| (call.id(), question.clone()));
         let goes_on = agents.unfinished > 0 && !matches!(self.ending, Some(Ending::Returned(_)));
+        let mut branches: Vec<_> = self.branches.values().cloned().collect();
+        branches.sort_by_key(|branch| branch.tree);
         Report {
             run_id: run_id.to_owned(),
             status: self.status(),
@@ -207,6 +214,7 @@ impl RunState {
             agents,
             steps,
             questions: questions.map(|(call, question)| ReportedQuestion { call, question }).collect(),
+            branches,
             failures: self.failures().collect(),
             denials: denials.collect(),
             notices: notices.map(|(call, text)| ReportedNotice { call, text: text.clone() }).collect(),

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Activity, Asked, Bill, CallId, Cost, Denial, Ending, Event, Failure, Launch, Outcome, Reason, ScriptError, Stamped,
-    Usage, WorkspaceState,
+    Activity, Asked, Bill, Branch, CallId, Cost, Denial, Ending, Event, Failure, Launch, Outcome, Reason, ScriptError,
+    Stamped, Usage, WorkspaceState,
 };
 
 /// Money and tokens cover the whole run. Everything that the script does again on resume covers the latest leg.
@@ -23,6 +23,8 @@ pub struct RunState {
     pub notices: Vec<String>,
     pub swallowed: Vec<ScriptError>,
     pub ledger: Ledger,
+    /// Of every leg, by name.
+    pub branches: BTreeMap<String, Branch>,
     /// The operator has been told, in any leg, that the run is large.
     pub grew: bool,
     /// The calls that the user has paused.
@@ -171,6 +173,7 @@ impl RunState {
             Event::Recorded { call, footprint } => {
                 self.update(*call, |call| call.denials.extend(footprint.denials.iter().cloned()));
             }
+            Event::Saved { branch, .. } => drop(self.branches.insert(branch.name.clone(), branch.clone())),
             Event::Progress { call, activity } => {
                 self.update(*call, |call| call.status = CallStatus::Running(activity.clone()));
             }

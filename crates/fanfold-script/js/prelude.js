@@ -141,8 +141,17 @@ function scope(args, depth, current) {
   /** @type {(reference: unknown, args?: unknown) => Promise<unknown>} */
   const workflow = (reference, childArgs) => runChild(reference, childArgs, depth + 1, current)
 
+  /** @param {unknown} options */
+  const worktree = async options => {
+    const tree = /** @type {object} */ (await step('worktree')(options))
+    for (const name of ['diff', 'merge', 'close']) {
+      define(tree, name, (/** @type {unknown} */ given) => step(name)(tree, given))
+    }
+    return tree
+  }
+
   const steps = Object.fromEntries(STEPS.map(name => [name, step(name)]))
-  return { agent, args, fanfold: { attempt, session, untrusted, ...steps }, phase, workflow }
+  return { agent, args, fanfold: { attempt, session, worktree, untrusted, ...steps }, phase, workflow }
 }
 
 /**

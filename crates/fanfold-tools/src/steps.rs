@@ -61,7 +61,9 @@ impl Toolbox {
             Action::Read { path } => (Tool::Read, json!({ "file_path": path })),
             Action::Write { path, text } => (Tool::Write, json!({ "file_path": path, "content": text })),
             Action::Glob { pattern } => (Tool::Glob, json!({ "pattern": pattern })),
-            Action::Now | Action::Ask(_) => return Err(Rejection::failed("No tool does this step.").into()),
+            Action::Now | Action::Ask(_) | Action::Tree(_) => {
+                return Err(Rejection::failed("No tool does this step.").into());
+            }
         };
         let call = ToolCall { id: errand.id.to_string(), name: tool.name().into(), input, garbled: false };
         let using = Use { tool, call: &call, host: errand.host };

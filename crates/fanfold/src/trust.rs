@@ -26,7 +26,10 @@ pub struct Powers {
 
 impl Powers {
     pub fn of_config(layer: &ConfigLayer) -> Option<Self> {
-        let summary = "sets up providers, prices or a search server";
+        let summary = match layer.config.worktree_setup {
+            Some(_) => "has a set-up command for worktrees",
+            None => "sets up providers, prices or a search server",
+        };
         Self::new(&layer.path, summary, "can run programs, and send your keys and code elsewhere", layer.powers())
     }
 

@@ -4,7 +4,7 @@ use fanfold_core::{Footprint, Halt, Turn};
 use fanfold_testkit::{Gate, RecordingHost, Response, Server};
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, attempt, job, read};
+use crate::rig::{Rig, attempt, read};
 
 /// An edit that shows how often it ran.
 fn append(letter: &str) -> Value {
@@ -79,7 +79,7 @@ async fn a_tool_that_a_pause_kept_from_starting_simply_runs_on_resume() {
         host.pause();
         gate.open();
     };
-    let (paused, ()) = tokio::join!(attempt(&rig.backend, job(&rig.backend, json!({})), &host), pause);
+    let (paused, ()) = tokio::join!(attempt(&rig.backend, rig.job(json!({})), &host), pause);
     assert_eq!((paused.result, rig.read("log").as_deref()), (Err(Halt::Stopped), Some(".")));
 
     let mut turns = paused.recording.turns;

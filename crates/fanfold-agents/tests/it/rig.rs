@@ -97,8 +97,12 @@ impl Rig {
         self.resume(options, &[], None).await
     }
 
+    pub fn job(&self, options: Value) -> Job {
+        Job { workspace: self.folder.path().canonicalize().unwrap().join("work"), ..job(&self.backend, options) }
+    }
+
     pub async fn resume(&self, options: Value, turns: &[Turn], note: Option<&str>) -> Attempt {
-        let job = Job { turns: turns.to_vec(), note: note.map(String::from), ..job(&self.backend, options) };
+        let job = Job { turns: turns.to_vec(), note: note.map(String::from), ..self.job(options) };
         attempt(&self.backend, job, &RecordingHost::new()).await
     }
 }

@@ -4,7 +4,7 @@ use fanfold_core::{Activity, Halt, Turn};
 use fanfold_testkit::{RecordingHost, Response};
 use serde_json::json;
 
-use crate::rig::{Rig, attempt, job, read};
+use crate::rig::{Rig, attempt, read};
 
 #[tokio::test]
 async fn calls_take_effect_in_order_and_each_gets_its_result() {
@@ -46,7 +46,7 @@ async fn a_change_starts_once_all_before_it_is_durable_and_is_answered_even_if_c
         assert!(host.recording().durable_turns >= 4);
         host.cancel();
     };
-    let (done, ()) = tokio::join!(attempt(&rig.backend, job(&rig.backend, json!({})), &host), cancel);
+    let (done, ()) = tokio::join!(attempt(&rig.backend, rig.job(json!({})), &host), cancel);
     assert_eq!(done.result, Err(Halt::Stopped));
     assert!(matches!(&done.recording.turns[4..], [Turn::ToolResult(result)] if !result.is_error));
 }

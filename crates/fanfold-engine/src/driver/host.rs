@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, panic::AssertUnwindSafe, sync::Arc};
 
 use async_trait::async_trait;
-use fanfold_core::{Activity, Backend, Bill, CallId, Cause, Cost, Failure, Footprint, Halt, Host, Job, Turn};
+use fanfold_core::{Activity, Backend, Bill, Branch, CallId, Cause, Cost, Failure, Footprint, Halt, Host, Job, Turn};
 use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -98,6 +98,10 @@ impl Host for JobHost {
 
     fn notice(&self, text: String) {
         self.tell(Report::Notice(text));
+    }
+
+    fn saved(&self, branch: Branch) {
+        self.tell(Report::Saved(branch));
     }
 
     async fn paused(&self) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fanfold_core::{
-    Activity, Bill, Call, CallId, Cost, Ending, Event, Footprint, Halt, Plan, Refusal, Seq, Stamped, Turn,
+    Activity, Bill, Branch, Call, CallId, Cost, Ending, Event, Footprint, Halt, Plan, Refusal, Seq, Stamped, Turn,
 };
 use fanfold_script::{Meta, Step};
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,7 @@ pub enum Report {
     AwaitDurable,
     Progress(Activity),
     Notice(String),
+    Saved(Branch),
     Ended(Result<Value, Halt>),
 }
 

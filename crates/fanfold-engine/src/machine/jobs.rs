@@ -139,6 +139,7 @@ impl Engine {
                 self.emit(Event::Progress { call, activity });
             }
             Report::Notice(text) => drop(self.emit(Event::Notice { call: Some(call), text })),
+            Report::Saved(branch) => drop(self.emit(Event::Saved { call, branch })),
             Report::Ended(result) => self.attempt_ended(call, result),
         }
     }

@@ -51,7 +51,7 @@ pub(super) fn earlier_work(earlier: &Record) -> Option<String> {
 }
 
 fn list<'a>(paths: impl Iterator<Item = &'a str>) -> String {
-    let mut paths: BTreeSet<_> = paths.collect();
+    let mut paths: BTreeSet<_> = paths.map(Footprint::local).collect();
     let incomplete = paths.remove(Footprint::ANYWHERE) || paths.len() > MOST_PATHS;
     let named = paths.into_iter().take(MOST_PATHS).collect::<Vec<_>>().join(", ");
     match (named.is_empty(), incomplete) {

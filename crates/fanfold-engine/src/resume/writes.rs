@@ -43,12 +43,15 @@ impl Writes {
     /// The written paths that are `path`, lie under it, or hold it.
     fn overlapping<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a String, &'a (Seq, CallId))> {
         let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-        let holders = folders.chain([Footprint::ANYWHERE, path]).filter_map(|holder| self.paths.get_key_value(holder));
+        let whole = (!path.starts_with(Footprint::TREES)).then_some(Footprint::ANYWHERE);
+        let holders = folders.chain(whole).chain([path]).filter_map(|holder| self.paths.get_key_value(holder));
         let prefix = if path == Footprint::ANYWHERE { String::new() } else { format!("{path}/") };
         let below = self.paths.range::<str, _>((Bound::Excluded(prefix.as_str()), Bound::Unbounded));
         let below = below.take_while(move |(written, _)| written.starts_with(&prefix));
-        let is_out_of_reach =
-            move |written: &str| path == Footprint::ANYWHERE && written.starts_with(Footprint::TEMPORARY);
+        let is_out_of_reach = move |written: &str| {
+            path == Footprint::ANYWHERE
+                && [Footprint::TEMPORARY, Footprint::TREES].iter().any(|apart| written.starts_with(apart))
+        };
         holders.chain(below.filter(move |(written, _)| !is_out_of_reach(written)))
     }
 }
@@ -74,5 +77,16 @@ mod tests {
             assert!(!overlaps(one, other) && !overlaps(other, one), "{one:?} and {other:?}");
         }
         assert!(overlaps("$TMPDIR/plan", "$TMPDIR/plan") && !overlaps("$TMPDIR/plan", ""));
+    }
+
+    #[test]
+    fn a_worktree_is_a_workspace_apart() {
+        let path = |tree, path| Footprint::in_tree(CallId(tree), path);
+        assert!(overlaps(&path(1, "a"), &path(1, "")) && overlaps(&path(1, ""), &path(1, "a")));
+        for other in [path(10, "a"), path(10, ""), "a".into(), String::new()] {
+            for one in [path(1, "a"), path(1, "")] {
+                assert!(!overlaps(&one, &other) && !overlaps(&other, &one), "{one:?} and {other:?}");
+            }
+        }
     }
 }

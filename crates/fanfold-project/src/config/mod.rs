@@ -53,7 +53,7 @@ impl ConfigLayer {
     /// What the file says that could run a program, send a key or data elsewhere, or hide spending from the ceiling,
     /// one line for each. A project's file needs the user's trust for these.
     pub fn powers(&self) -> Vec<String> {
-        let Config { providers, models, searxng_url, .. } = &self.config;
+        let Config { providers, models, searxng_url, worktree_setup, .. } = &self.config;
         let describe = |table: &str, name: &String, fields: serde_json::Value| {
             let fields = fields.as_object().into_iter().flatten();
             let given = fields.filter(|(_, value)| !value.is_null() && **value != serde_json::json!([]));
@@ -65,7 +65,9 @@ impl ConfigLayer {
         let providers =
             providers.iter().map(|(name, provider)| describe("providers", name, serde_json::json!(provider)));
         let models = models.iter().map(|(name, model)| describe("models", name, serde_json::json!(model)));
-        providers.chain(models).chain(searxng_url.iter().map(|url| format!("searxng_url = {url:?}"))).collect()
+        let search = searxng_url.iter().map(|url| format!("searxng_url = {url:?}"));
+        let setup = worktree_setup.iter().map(|command| format!("worktree_setup = {command:?}"));
+        providers.chain(models).chain(search).chain(setup).collect()
     }
 
     /// Lays this file over `base`, field by field.
@@ -73,11 +75,12 @@ impl ConfigLayer {
         fn over<T: Clone>(base: &mut Option<T>, layer: &Option<T>) {
             *base = layer.clone().or(base.take());
         }
-        let Config { model, provider, effort, tiers, providers, models, searxng_url } = &self.config;
+        let Config { model, provider, effort, tiers, providers, models, searxng_url, worktree_setup } = &self.config;
         over(&mut base.model, model);
         over(&mut base.provider, provider);
         over(&mut base.effort, effort);
         over(&mut base.searxng_url, searxng_url);
+        over(&mut base.worktree_setup, worktree_setup);
         for (name, tier) in tiers {
             let base = base.tiers.entry(name.clone()).or_default();
             over(&mut base.model, &tier.model);

@@ -30,6 +30,7 @@ struct File {
     #[serde(default)]
     models: BTreeMap<Spanned<String>, ModelConfig>,
     searxng_url: Option<Spanned<String>>,
+    worktree_setup: Option<String>,
 }
 
 pub(super) fn read(path: &Path, shown_as: &str, text: &str) -> Result<ConfigLayer, ScriptError> {
@@ -66,6 +67,7 @@ pub(super) fn read(path: &Path, shown_as: &str, text: &str) -> Result<ConfigLaye
             providers: without_spans(file.providers),
             models: without_spans(file.models),
             searxng_url: file.searxng_url.map(Spanned::into_inner),
+            worktree_setup: file.worktree_setup,
         },
     })
 }

@@ -2,6 +2,7 @@
 
 mod quarantine;
 mod steps;
+mod trees;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -25,7 +26,7 @@ const OPTIONS: [&str; 11] = [
     "timeoutMs",
 ];
 /// Ignoring a slip in one of these would run an agent with more power than its author meant.
-const RESTRICTING: [&str; 5] = ["tools", "disallowedTools", "readOnly", "bashCommandClamp", "files"];
+const RESTRICTING: [&str; 6] = ["tools", "disallowedTools", "readOnly", "bashCommandClamp", "files", "workspace"];
 /// What other tools call the same things, in lower case.
 const SYNONYMS: [(&str, &[&str]); 8] = [
     ("tools", &["allowedtools", "allowtools", "onlytools", "enabledtools", "tool"]),
@@ -160,10 +161,7 @@ impl Reading {
             "maxTurns" => self.call.max_turns = Some(amount(key, value)?.try_into().unwrap_or(u32::MAX)),
             "stallMs" => self.call.stall_ms = Some(amount(key, value)?),
             "timeoutMs" => self.call.timeout_ms = Some(amount(key, value)?),
-            "workspace" => {
-                let message = "the option `workspace` is not supported; remove it to work in the run's folder";
-                return Err(Rejection::Invalid(message.into()));
-            }
+            "workspace" => self.call.workspace = Some(trees::tree(key, value)?),
             _ => self.warnings.push(unknown(key, value)?),
         }
         Ok(())

@@ -42,7 +42,7 @@ fn bad_calls_reject_and_warn_with_no_request() {
         ("'a', { files: [1] }", "each of files must be a string"),
         ("'a', { maxTurns: NaN }", "maxTurns must be a number above 0"),
         ("'a', { schema: { type: 'text' } }", "/type"),
-        ("'a', { workspace: {} }", "`workspace` is not supported"),
+        ("'a', { workspace: {} }", "workspace must be a tree from fanfold.worktree()"),
         ("'a', { readonly: true }", "write `readOnly`"),
         ("'a', { allowed_tools: ['Read'] }", "write `tools`"),
         ("'a', { disalowedTools: ['Bash'] }", "write `disallowedTools`"),

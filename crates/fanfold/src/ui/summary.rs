@@ -24,6 +24,7 @@ pub fn summary(paint: Paint, id: &str, state: &RunState, beneath_board: bool) ->
     for (text, calls) in grouped(notices) {
         lines.push(entry(&paint.warn("note"), text, &named(state, &calls)));
     }
+    lines.extend(branches(paint, &report));
     lines.extend(questions::unanswered(paint, id, state));
     match &state.ending {
         Some(Ending::Failed(error)) => lines.push(diagnostic::error(paint, error)),
@@ -104,6 +105,16 @@ fn denials(paint: Paint, state: &RunState, report: &Report) -> Vec<String> {
         entry(&paint.warn("denied"), &format!("{tool}: {reason}"), &named(state, &calls)) + &remedy
     };
     grouped(denials).into_iter().map(describe).collect()
+}
+
+/// Each that is not merged is named, since its work is nowhere else.
+fn branches(paint: Paint, report: &Report) -> Vec<String> {
+    let (merged, unmerged): (Vec<_>, Vec<_>) = report.branches.iter().partition(|branch| branch.merged);
+    let counted = |count| if count == 1 { "1 branch".to_owned() } else { format!("{count} branches") };
+    let mut lines = Vec::from_iter((!merged.is_empty()).then(|| format!("merged: {}", counted(merged.len()))));
+    lines.extend((!unmerged.is_empty()).then(|| format!("{}: {}", paint.warn("not merged"), counted(unmerged.len()))));
+    lines.extend(unmerged.iter().map(|branch| format!("  {}", clean(&branch.name))));
+    lines
 }
 
 fn entry(heading: &str, what: &str, who: &str) -> String {

@@ -1,19 +1,22 @@
 //! Turns the arguments of `fanfold.sh()` and the other steps into a [`Call`](fanfold_core::Call).
 
-use fanfold_core::{Action, CommandLine, Question, Schema, Sh, excerpt};
+use fanfold_core::{Action, CommandLine, Question, Schema, Sh, TreeAction, excerpt};
 use rquickjs::{Ctx, Object, Value};
 
-use super::{Reading, Rejection, Text, mistyped, object, schema, values};
+use super::{Reading, Rejection, Text, mistyped, object, schema, trees::tree, values};
 
 /// Read as an agent's are.
-const SHARED: [&str; 5] = ["label", "phase", "files", "readOnly", "timeoutMs"];
+const SHARED: [&str; 6] = ["label", "phase", "files", "readOnly", "timeoutMs", "workspace"];
 
 pub fn read_step<'js>(ctx: &Ctx<'js>, name: &str, arguments: &[Value<'js>]) -> Result<Reading, Rejection> {
     let argument = |index: usize| arguments.get(index).cloned().unwrap_or_else(|| Value::new_undefined(ctx.clone()));
     let (place, own): (_, &[_]) = match name {
-        "sh" => (1, &["cwd", "stdin", "timeoutMs", "readOnly"]),
+        "sh" => (1, &["cwd", "stdin", "timeoutMs", "readOnly", "workspace"]),
         "ask" => (1, &["choices", "schema", "default"]),
-        "write" => (2, &[]),
+        "write" => (2, &["workspace"]),
+        "read" | "glob" => (1, &["workspace"]),
+        "worktree" => (0, &["name", "from"]),
+        "merge" => (1, &["into", "message"]),
         "now" => (0, &[]),
         _ => (1, &[]),
     };
@@ -31,15 +34,24 @@ pub fn read_step<'js>(ctx: &Ctx<'js>, name: &str, arguments: &[Value<'js>]) -> R
         }
         "glob" => Action::Glob { pattern: reading.filled("the pattern", &first)? },
         "ask" => Action::Ask(reading.question(&first, &options)?),
+        "worktree" => Action::Tree(reading.opening(&options)?),
+        "diff" => Action::Tree(TreeAction::Diff),
+        "merge" => Action::Tree(reading.merging(&options)?),
+        "close" => Action::Tree(TreeAction::Close),
         _ => Action::Now,
     };
     reading.call.prompt = action.headline();
+    if matches!(name, "diff" | "merge" | "close") {
+        let subject = tree("the tree", &first)?;
+        reading.call.workspace = Some(subject);
+        reading.call.prompt += &format!(" {subject}");
+    }
     reading.call.step = Some(Box::new(action));
     Ok(reading)
 }
 
 /// Those that are given. An unknown one is refused, since a command must not run in another way than was meant.
-struct Options<'js>(Vec<(&'static str, Value<'js>)>);
+pub(super) struct Options<'js>(Vec<(&'static str, Value<'js>)>);
 
 impl<'js> Options<'js> {
     fn new(options: &Value<'js>, known: &[&'static str]) -> Result<Self, Rejection> {
@@ -58,13 +70,13 @@ impl<'js> Options<'js> {
         Ok(Self(given))
     }
 
-    fn get(&self, key: &str) -> Option<&Value<'js>> {
+    pub fn get(&self, key: &str) -> Option<&Value<'js>> {
         self.0.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 }
 
 impl Reading {
-    fn filled(&mut self, what: &str, value: &Value) -> Result<String, Rejection> {
+    pub(super) fn filled(&mut self, what: &str, value: &Value) -> Result<String, Rejection> {
         let text = self.text(what, value)?;
         if text.trim().is_empty() { Err(Rejection::Invalid(format!("{what} is empty"))) } else { Ok(text) }
     }
