@@ -10,8 +10,8 @@ use std::{
 
 use async_trait::async_trait;
 use fanfold_core::{
-    Action, Activity, Backend, Call, Cause, Content, Failure, Footprint, Halt, Host, Job, Plan, Refusal, ToolResult,
-    Turn, excerpt,
+    Action, Activity, Backend, Call, Cause, Claim, Content, Failure, Footprint, Guards, Halt, Host, Job, Plan, Refusal,
+    ToolResult, Turn, excerpt,
 };
 use fanfold_tools::{Access, Errand, Toolbox, Trouble};
 use futures_util::FutureExt;
@@ -64,7 +64,12 @@ impl Steps {
         };
         let result = match action {
             Action::Now => Ok((SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64).into()),
-            action => self.toolbox.at(&job.workspace).step(action, &errand, &mut footprint).await,
+            action => {
+                let claim = job.call.limits.files.as_deref().map(Claim::new).transpose();
+                let claim = claim.map_err(|fault| Failure::new(Cause::Unsupported, fault))?;
+                let toolbox = self.toolbox.at(&job.workspace).narrowed(&Guards { claim, ..Guards::default() });
+                toolbox.step(action, &errand, &mut footprint).await
+            }
         };
         match action {
             // What the attempt that was cut off wrote, nobody measured.

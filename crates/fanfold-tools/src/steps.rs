@@ -108,7 +108,7 @@ impl Toolbox {
                 if cleared != sh.typed() {
                     (sh.command, sh.cwd) = (CommandLine::Text(cleared.into()), None);
                 }
-                self.shell().run_exactly(sh, errand, footprint, cancelled).await
+                self.shell().run_exactly(bounds, sh, errand, footprint, cancelled).await
             }
             Action::Read { .. } => Ok(files::whole(bounds, arguments.text("file_path")?, footprint).await?.into()),
             Action::Glob { .. } => Ok(search::all_matches(bounds, arguments, footprint, cancelled).await?.into()),

@@ -142,7 +142,7 @@ impl Toolbox {
                 Tool::Write => files::write(bounds, arguments, access, footprint).await,
                 Tool::Grep => search::grep(bounds, arguments, footprint, cancelled).await,
                 Tool::Glob => search::glob(bounds, arguments, footprint, cancelled).await,
-                Tool::Bash => self.shell().run(arguments, access, footprint, cancelled).await,
+                Tool::Bash => self.shell().run(bounds, arguments, access, footprint, cancelled).await,
                 Tool::WebFetch => self.web.fetch(&self.setup, arguments, cancelled).await,
                 Tool::Skill => skills::load(bounds, arguments),
                 Tool::WebSearch => Err(Rejection::failed("A search needs a search server or a model's provider.")),
@@ -196,7 +196,19 @@ impl Toolbox {
     }
 
     pub(crate) fn bounds(&self) -> &Arc<Bounds> {
-        self.bounds.get_or_init(|| Arc::new(Bounds::new(self.setup.clone())))
+        self.bounds.get_or_init(|| {
+            let bounds = Bounds::new(self.setup.clone());
+            Arc::new(
+                match self
+                    .wider
+                    .as_deref()
+                    .filter(|_| self.setup.guards.bans.is_empty() && !self.setup.guards.tracked_only)
+                {
+                    Some(wider) => bounds.sharing(wider.bounds()),
+                    None => bounds,
+                },
+            )
+        })
     }
 }
 

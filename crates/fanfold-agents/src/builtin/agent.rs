@@ -39,6 +39,9 @@ impl<'a> Agent<'a> {
         if fresh {
             agent.renew_preamble();
             agent.record(Turn::Task(call.prompt.clone()));
+            if let Some(claim) = &agent.kit.allowance.guards.claim {
+                agent.record(Turn::Note(words::claim(claim)));
+            }
             if let (Some(definition), missing @ [_, ..]) = (definition, &agent.kit.allowance.missing[..]) {
                 host.notice(format!(
                     "`{}` ran without tools that do not exist here: {}",

@@ -1,6 +1,6 @@
 //! Which tools a call and its definition leave to an agent. A limit that cannot be enforced is refused.
 
-use fanfold_core::{AgentDefinition, Ban, Clamp, Guards, ToolLimits, ToolRule, names_tool};
+use fanfold_core::{AgentDefinition, Ban, Claim, Clamp, Guards, ToolLimits, ToolRule, names_tool};
 use fanfold_models::STRUCTURED_OUTPUT;
 use fanfold_tools::{Access, NAMES, Tool};
 
@@ -103,7 +103,7 @@ impl Allowance {
 
     fn narrow(&mut self, limits: &ToolLimits, isolation: Option<&str>, owner: &str) -> Result<(), String> {
         let ToolLimits { read_only, files, quarantined, .. } = limits;
-        let unbuilt = [("isolation", isolation.is_some()), ("files", files.is_some())];
+        let unbuilt = [("isolation", isolation.is_some())];
         refuse_any(unbuilt, owner)?;
         if let Some((written, meant)) = limits.disallowed_tools.iter().find_map(|entry| misspelt(entry)) {
             return Err(format!("{owner} withholds `{written}`, which is no tool; did you mean `{meant}`?"));
@@ -111,6 +111,9 @@ impl Allowance {
         self.add_rules(limits, owner)?;
         self.access.read_only |= read_only | quarantined;
         self.guards.tracked_only |= quarantined;
+        if let Some(files) = files {
+            self.guards.claim = Some(Claim::new(files)?);
+        }
         self.tools.retain(|&tool| {
             // The sandbox holds a command to reading.
             let suits_access = !read_only || tool.only_reads() || tool == Tool::Bash;

@@ -50,7 +50,7 @@ fn a_limit_that_cannot_be_enforced_is_refused() {
     let rig = Rig::answering([]);
     for (options, word) in [
         (json!({ "isolation": "worktree" }), "isolation"),
-        (json!({ "limits": { "files": [] } }), "files"),
+        (json!({ "limits": { "files": ["/etc"] } }), "files"),
         (json!({ "limits": { "bashCommandClamp": ["make"] } }), "bashCommandClamp"),
         (json!({ "limits": { "disallowedTools": ["Edit(src/**)"] } }), "Edit(src/**)"),
         (json!({ "limits": { "disallowedTools": ["Task", "Bsah"] } }), "did you mean `Bash`?"),

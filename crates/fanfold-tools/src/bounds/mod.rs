@@ -1,5 +1,6 @@
 //! The map of what agents may read and write, which the file tools and every sandbox share.
 
+mod claimed;
 mod credentials;
 mod links;
 mod protected;
@@ -68,14 +69,14 @@ pub(crate) struct Bounds {
     /// The host's `/tmp`.
     pub tmp: PathBuf,
     pub helper: PathBuf,
-    pub protected: Protected,
+    pub protected: Arc<Protected>,
     pub fences: Fences,
     pub tracked: tracked::Tracked,
     /// By [`key`]. `Scratch` and `PrivateTmp` are provisional here: see [`Self::settle`].
     rules: HashMap<OsString, (PathBuf, Zone)>,
     /// The folders on the way to what is visible, which are known not to be links.
     waypoints: HashSet<PathBuf>,
-    mechanism: OnceLock<Mechanism>,
+    mechanism: Arc<OnceLock<Mechanism>>,
 }
 
 impl Bounds {
@@ -86,16 +87,21 @@ impl Bounds {
             scratch: real_path(&setup.scratch),
             home: setup.home.as_deref().map(real_path),
             tmp: real_path("/tmp".as_ref()),
-            protected: Protected::default(),
+            protected: Arc::default(),
             fences: Fences::default(),
             tracked: Default::default(),
             rules: HashMap::new(),
             waypoints: HashSet::new(),
-            mechanism: OnceLock::new(),
+            mechanism: Arc::default(),
             setup,
         };
         bounds.draw();
         bounds
+    }
+
+    /// For a call that hides no more than the run does, and so need not search the workspace or try the sandbox again.
+    pub fn sharing(self, wider: &Self) -> Self {
+        Self { protected: wider.protected.clone(), mechanism: wider.mechanism.clone(), ..self }
     }
 
     /// Of two rules for one path, the later holds.
@@ -313,6 +319,7 @@ impl Bounds {
             _ if self.protected.covers(self, &place) => Err(Rejection::forbidden(format!(
                 "{shown} is protected: git's own files and hooks, and agents' settings, decide what runs outside the sandbox"
             ))),
+            _ if !self.claims(shown.as_ref(), false) => Err(Rejection::forbidden(self.outside_claim(&shown))),
             Zone::Writable => Ok(place),
             _ => Err(Rejection::Denied {
                 reason: format!("{shown} is outside the workspace and {}", self.temporary_folder().display()),

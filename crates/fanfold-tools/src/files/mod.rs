@@ -12,7 +12,7 @@ use std::{
 
 pub(crate) use change::{edit, write};
 pub(crate) use read::{read, whole};
-pub(crate) use store::{create_in, open_folder_creating};
+pub(crate) use store::{copy_over, create_in, open_folder_creating, remove};
 
 use crate::{bounds::Bounds, rejection::Rejection};
 

@@ -2,17 +2,17 @@
 
 use std::{
     ffi::OsStr,
-    fs::{File, Metadata},
+    fs::{File, Metadata, Permissions},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    io::{self, Read, Write},
-    os::unix::fs::{MetadataExt, fchown},
+    io::{self, Read},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::Path,
     sync::{Mutex, PoisonError},
 };
 
 use fanfold_workspace::{open_exact, open_in};
 use rustix::{
-    fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, unlinkat},
+    fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, symlinkat, unlinkat},
     io::Errno,
 };
 
@@ -58,7 +58,7 @@ pub(super) fn update<T>(
                 "{shown} is marked read-only. If it should change, chmod it first."
             )));
         }
-        let swapped = swap(path, &after, metadata.as_ref());
+        let swapped = swap(path, &after[..], metadata.as_ref());
         if swapped
             .map_err(|error| Rejection::Failed(format!("Could not write {shown}, which is as it was: {error}.")))?
         {
@@ -75,10 +75,10 @@ fn read_all(file: File) -> io::Result<Vec<u8>> {
 }
 
 /// Returns false, having changed nothing, if a command has changed the file since `before`.
-fn swap(path: &Path, bytes: &[u8], before: Option<&Metadata>) -> io::Result<bool> {
+fn swap(path: &Path, mut content: impl Read, before: Option<&Metadata>) -> io::Result<bool> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
     let folder = open_folder_creating(parent)?;
-    let draft_name = format!(".fanfold-{:016x}.tmp", fastrand::u64(..));
+    let draft_name = draft_name();
     let mut draft = create_in(&folder, draft_name.as_ref())?;
     let mut finish = || {
         if let Some(before) = before {
@@ -86,7 +86,7 @@ fn swap(path: &Path, bytes: &[u8], before: Option<&Metadata>) -> io::Result<bool
             let _ = fchown(&draft, Some(before.uid()), Some(before.gid()));
             draft.set_permissions(before.permissions())?;
         }
-        draft.write_all(bytes)?;
+        io::copy(&mut content, &mut draft)?;
         if before.is_some() {
             // A power cut must leave the old content or the new.
             rustix::fs::fsync(&draft)?;
@@ -103,6 +103,35 @@ fn swap(path: &Path, bytes: &[u8], before: Option<&Metadata>) -> io::Result<bool
         let _ = unlinkat(&folder, &draft_name, AtFlags::empty());
     }
     finished
+}
+
+fn draft_name() -> String {
+    format!(".fanfold-{:016x}.tmp", fastrand::u64(..))
+}
+
+/// Puts a copy of a file or a link in the place of whichever is at `path`.
+pub(crate) fn copy_over(source: &Path, path: &Path) -> io::Result<()> {
+    if let Ok(target) = source.read_link() {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+        let (folder, draft) = (open_folder_creating(parent)?, draft_name());
+        symlinkat(target, &folder, &draft)?;
+        let placed = renameat(&folder, &draft, &folder, name);
+        return Ok(placed.inspect_err(|_| _ = unlinkat(&folder, &draft, AtFlags::empty()))?);
+    }
+    let (source, before) = (open_exact(source)?, open_exact(path).and_then(|file| file.metadata()).ok());
+    if !swap(path, &source, before.as_ref())? {
+        return Err(io::Error::other("something else was changing it"));
+    }
+    open_exact(path)?.set_permissions(Permissions::from_mode(source.metadata()?.mode() & 0o777))
+}
+
+/// Removes a file, a link, or a folder if that is empty.
+pub(crate) fn remove(path: &Path, is_folder: bool) -> io::Result<()> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+    match unlinkat(open_exact(parent)?, name, if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() }) {
+        Ok(()) | Err(Errno::NOENT | Errno::NOTEMPTY) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }
 
 fn stamp(metadata: &Metadata) -> (u64, u64, i64, i64) {

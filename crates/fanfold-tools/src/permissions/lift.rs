@@ -47,7 +47,7 @@ pub(crate) fn decide(bounds: &Bounds, command: &str, access: Access) -> Lift {
         return Lift::Unasked;
     }
     if access.read_only {
-        return Lift::Kept("this agent is read-only");
+        return Lift::Kept("this agent is read-only, or held to its `files`");
     }
     if !is_literal(&line) {
         return Lift::Kept("only plain words are let out, with no variable, substitution or wildcard");

@@ -37,7 +37,7 @@ pub(super) fn works(program: &Path) -> bool {
 enum Mount {
     /// This folder of the host.
     Writable(PathBuf),
-    /// Writable, with the writes lost when the command ends.
+    /// Writable, with the writes lost when the command ends unless they go to its layer.
     Throwaway,
     Empty,
     System,
@@ -70,7 +70,10 @@ pub(super) fn prefix(
     for (path, mount) in &mounts {
         match mount {
             Mount::Writable(source) => push(&[&"--bind", source, path]),
-            Mount::Throwaway => push(&[&"--overlay-src", path, &"--tmp-overlay", path]),
+            Mount::Throwaway => match confinement.layer.filter(|_| *path == confinement.bounds.workspace) {
+                Some(layer) => push(&[&"--overlay-src", path, &"--overlay", &layer.upper(), &layer.work(), path]),
+                None => push(&[&"--overlay-src", path, &"--tmp-overlay", path]),
+            },
             Mount::System => SYSTEM.iter().for_each(|word| push(&[word])),
             Mount::ReadOnly => push(&[&"--ro-bind-try", path, path]),
             Mount::Empty | Mount::MaskedFolder => push(&[&"--tmpfs", path]),

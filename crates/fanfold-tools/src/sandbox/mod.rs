@@ -30,6 +30,7 @@ use crate::{
     environment::{self, DEFAULT_PATH},
     helper::Job,
     rejection::Rejection,
+    shell::Layer,
 };
 
 /// The best sandbox that the machine appears to have. It starts no process, so bubblewrap may yet turn out not to work.
@@ -127,6 +128,8 @@ pub(crate) struct Confinement<'a> {
     pub access: Access,
     /// Whether to try throwaway overlays, which need bubblewrap 0.11 and a willing kernel and file system.
     pub overlays: bool,
+    /// With overlays, where writes to the workspace go in place of being thrown away.
+    pub layer: Option<&'a Layer>,
 }
 
 /// The means by which an agent's commands are confined. `None` if they are not.
@@ -184,7 +187,7 @@ impl Confinement<'_> {
             }
             Some(Mechanism::Missing) => {
                 let advice = if bounds.setup.policy.sandbox == Sandbox::Off {
-                    "a read-only agent needs one even with --no-sandbox, so install bubblewrap or use Linux 5.13 or later with Landlock"
+                    "an agent with `readOnly` or `files` needs one even with --no-sandbox, so install bubblewrap or use Linux 5.13 or later with Landlock"
                 } else {
                     sandbox_advice()
                 };

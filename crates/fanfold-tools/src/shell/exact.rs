@@ -5,9 +5,10 @@ use std::{ffi::OsString, pin::Pin, sync::Arc, time::Duration};
 use fanfold_core::{Cause, CommandLine, Denial, Failure, Footprint, Permission, Sh};
 use serde_json::{Value, json};
 
-use super::{Ending, Handover, MAX_COMMAND_BYTES, MAX_TIMEOUT, Shell, Sink, process, weight};
+use super::{Carried, Ending, Handover, MAX_COMMAND_BYTES, MAX_TIMEOUT, Shell, Sink, process, weight};
 use crate::{
     Tool,
+    bounds::Bounds,
     helper::Job,
     permissions::lift::{self, Lift},
     rejection::Rejection,
@@ -60,12 +61,13 @@ impl Sink for Streams {
 impl Shell {
     pub async fn run_exactly(
         self: &Arc<Self>,
+        own: &Arc<Bounds>,
         sh: Sh,
         errand: &Errand<'_>,
         footprint: &mut Footprint,
         mut cancelled: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<Value, Trouble> {
-        let (typed, access) = (sh.typed(), errand.access);
+        let typed = sh.typed();
         let is_unfit = |word: &String| word.contains('\0') || word.len() > MAX_COMMAND_BYTES;
         if matches!(&sh.command, CommandLine::Text(text) if is_unfit(text))
             || matches!(&sh.command, CommandLine::Argv(words) if words.iter().any(is_unfit))
@@ -82,8 +84,7 @@ impl Shell {
             () = errand.host.paused() => return Err(Trouble::Stopped),
             slot = weight::admit(&typed) => slot,
         };
-        let shell = self.clone();
-        let start = blocking(move || shell.start(access)).await?;
+        let (start, access) = self.prepare(own, errand.access).await?;
         // Rules are about commands in the workspace's own folder.
         let lift =
             if folder == self.bounds.workspace { lift::decide(&self.bounds, &typed, access) } else { Lift::Unasked };
@@ -105,7 +106,7 @@ impl Shell {
             let ending = process::run(&self.bounds.helper, &job, limit, &mut streams, cancelled.as_mut()).await;
             ending.unwrap_or_else(|error| Ending::NotStarted(error.to_string()))
         } else {
-            self.execute(job, access, &start.frame, limit, &mut streams, cancelled.as_mut()).await?
+            self.execute(job, access, &start, limit, &mut streams, cancelled.as_mut()).await?
         };
         drop(slot);
 
@@ -113,7 +114,8 @@ impl Shell {
         let failure = (footprint.command_failed && !is_lifted)
             .then(|| [&streams.stdout, &streams.stderr].map(|it| ends(it)).join("\n"));
         let shell = self.clone();
-        let (wrote, mut hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
+        let (Carried { wrote, refusal, .. }, mut hints) =
+            blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
         footprint.wrote = wrote;
         handover.after(footprint);
         if footprint.command_failed {
@@ -124,6 +126,7 @@ impl Shell {
 
         let cut_off = |cause, message| Err(Trouble::CutOff(Some(Failure::new(cause, message))));
         match ending {
+            Ending::Exited(_) if refusal.is_some() => Err(Rejection::forbidden(refusal.unwrap_or_default()).into()),
             _ if streams.is_full() => cut_off(
                 Cause::StepError,
                 format!("The command printed over {} MiB. Send its output to a file.", MAX_OUTPUT_BYTES >> 20),

@@ -5,6 +5,7 @@ mod capture;
 mod exact;
 mod handover;
 mod hints;
+mod layer;
 mod process;
 mod weight;
 
@@ -20,6 +21,7 @@ use std::{
 
 use fanfold_core::{Denial, Footprint};
 use fanfold_workspace::{Snapshot, Tracker};
+pub(crate) use layer::Layer;
 pub(crate) use weight::cores;
 
 use self::{
@@ -27,6 +29,7 @@ use self::{
     capture::Capture,
     handover::Handover,
     hints::Hint,
+    layer::Carried,
     process::{Ending, Sink},
 };
 use crate::{
@@ -50,8 +53,8 @@ pub(crate) struct Shell {
     tracker: Tracker,
     /// Alive for as long as any command is running.
     frame: Mutex<Weak<Frame>>,
-    /// For agents that write, and for those that do not, whose workspace gets an overlay too.
-    overlays_fail: [AtomicBool; 2],
+    /// For agents that write, for those that do not, whose workspace gets an overlay too, and for those with a layer.
+    overlays_fail: [AtomicBool; 3],
 }
 
 /// What is noted before a command starts.
@@ -61,6 +64,8 @@ struct Start {
     snapshot: Option<Snapshot>,
     /// Only for one that can write and is confined.
     audit: Option<Audit>,
+    /// Only for one that is held to its `files`.
+    layer: Option<Arc<Layer>>,
 }
 
 impl Shell {
@@ -69,8 +74,10 @@ impl Shell {
         Self { bounds, tracker, frame: Mutex::default(), overlays_fail: Default::default() }
     }
 
+    /// `own` are the bounds of the call, which may be narrower than the shell's.
     pub async fn run(
         self: &Arc<Self>,
+        own: &Arc<Bounds>,
         arguments: Arguments<'_>,
         access: Access,
         footprint: &mut Footprint,
@@ -89,8 +96,7 @@ impl Shell {
             () = &mut cancelled => return Err(Rejection::cancelled()),
             slot = weight::admit(command) => slot,
         };
-        let shell = self.clone();
-        let start = blocking(move || shell.start(access)).await?;
+        let (start, access) = self.prepare(own, access).await?;
         let handover = Handover::before(&self.bounds, command);
         let mut capture = Capture::new(&self.bounds);
         let lift = lift::decide(&self.bounds, command, access);
@@ -101,7 +107,7 @@ impl Shell {
         } else {
             let text = command.to_owned();
             let job = move |confinement: Confinement| confinement.job(&text);
-            self.execute(job, access, &start.frame, limit, &mut capture, cancelled).await?
+            self.execute(job, access, &start, limit, &mut capture, cancelled).await?
         };
         drop(slot);
 
@@ -116,7 +122,8 @@ impl Shell {
         footprint.read.insert(Footprint::ANYWHERE.into());
         let may_have_failed = footprint.command_failed || (hides_status && command.contains("2>&1"));
         let (shell, failure) = (self.clone(), (may_have_failed && !matches!(lift, Lift::Out(_))).then(|| text.clone()));
-        let (wrote, mut hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
+        let (Carried { wrote, refusal, remark }, mut hints) =
+            blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
         footprint.wrote = wrote;
         if may_have_failed {
             hints.extend(lift.explain(&self.bounds.setup.policy, command, access, footprint));
@@ -136,15 +143,28 @@ impl Shell {
             Ending::Cancelled => note("Cancelled before it finished."),
             Ending::NotStarted(reason) => note(&format!("The command could not be started: {reason}")),
         }
-        for (reason, needs) in hints {
+        remark.iter().for_each(|remark| note(remark));
+        let strayed = refusal.is_some();
+        for (reason, needs) in hints.into_iter().chain(refusal.map(|reason| (reason, None))) {
             note(&format!("Denied: {reason}."));
             footprint.denials.push(Denial { tool: Tool::Bash.name().into(), reason, needs });
         }
         match ending {
             Ending::Exited(0) if text.is_empty() => Ok("[No output]".into()),
-            Ending::Exited(0) => Ok(text),
+            Ending::Exited(0) if !strayed => Ok(text),
             _ => Err(Rejection::Failed(text)),
         }
+    }
+
+    /// To the sandbox, a command with a layer is a read-only one, so that whatever it cannot do fails safe.
+    async fn prepare(self: &Arc<Self>, own: &Arc<Bounds>, access: Access) -> Result<(Start, Access), Rejection> {
+        let claimed = (own.setup.guards.claim.is_some() && !access.read_only).then(|| own.clone());
+        let (shell, access) = (self.clone(), Access { read_only: access.read_only || claimed.is_some() });
+        blocking(move || {
+            let layer = claimed.map(Layer::new).transpose()?.map(Arc::new);
+            Ok((Start { layer, ..shell.start(access)? }, access))
+        })
+        .await
     }
 
     fn start(&self, access: Access) -> Result<Start, Rejection> {
@@ -152,14 +172,19 @@ impl Shell {
         bounds.create_scratch()?;
         let snapshot = (!access.read_only && !is_degraded(bounds)).then(|| self.tracker.snapshot());
         if !matches!(mechanism_for(bounds, access), Some(Mechanism::Bubblewrap(_) | Mechanism::Seatbelt)) {
-            return Ok(Start { frame: Arc::default(), snapshot, audit: None });
+            return Ok(Start { frame: Arc::default(), snapshot, audit: None, layer: None });
         }
         let protected = bounds.protected.refresh(bounds, snapshot.as_ref().map_or(&[], Snapshot::landmarks));
         let mut shared = self.frame.lock().unwrap_or_else(PoisonError::into_inner);
         let frame = shared.upgrade().map_or_else(|| Frame::new(bounds, &protected).map(Arc::new), Ok)?;
         *shared = Arc::downgrade(&frame);
         drop(shared);
-        Ok(Start { audit: snapshot.as_ref().map(|_| Audit::new(bounds, &protected, &frame)), snapshot, frame })
+        Ok(Start {
+            audit: snapshot.as_ref().map(|_| Audit::new(bounds, &protected, &frame)),
+            snapshot,
+            frame,
+            layer: None,
+        })
     }
 
     /// Only trying tells whether overlays work. If the sandbox does not start with them, it is tried without.
@@ -167,17 +192,20 @@ impl Shell {
         &self,
         job: impl Fn(Confinement) -> Result<Job, Rejection> + Clone + Send + 'static,
         access: Access,
-        frame: &Arc<Frame>,
+        Start { frame, layer, .. }: &Start,
         limit: Duration,
         capture: &mut impl Sink,
         mut cancelled: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<Ending, Rejection> {
-        let overlays_fail = &self.overlays_fail[usize::from(access.read_only)];
+        let overlays_fail = &self.overlays_fail[usize::from(access.read_only) + usize::from(layer.is_some())];
         let has_mounts = matches!(mechanism_for(&self.bounds, access), Some(Mechanism::Bubblewrap(_)));
         let mut overlays = has_mounts && !overlays_fail.load(Ordering::Relaxed);
         loop {
-            let (bounds, frame, job) = (self.bounds.clone(), frame.clone(), job.clone());
-            let job = blocking(move || job(Confinement { bounds: &bounds, frame: &frame, access, overlays })).await?;
+            let (bounds, frame, layer, job) = (self.bounds.clone(), frame.clone(), layer.clone(), job.clone());
+            let job = blocking(move || {
+                job(Confinement { bounds: &bounds, frame: &frame, access, overlays, layer: layer.as_deref() })
+            })
+            .await?;
             let helper = &self.bounds.helper;
             let ending = process::run(helper, &job, limit, capture, cancelled.as_mut()).await;
             match ending.unwrap_or_else(|error| Ending::NotStarted(format!("{}: {error}", helper.display()))) {
@@ -191,22 +219,22 @@ impl Shell {
     }
 
     /// What a command wrote, and which bounds it met. `failure` is its output, if it may have failed.
-    fn review(
-        &self,
-        start: Start,
-        access: Access,
-        failure: Option<&str>,
-    ) -> (std::collections::BTreeSet<String>, Vec<Hint>) {
+    fn review(&self, start: Start, access: Access, failure: Option<&str>) -> (Carried, Vec<Hint>) {
         let bounds = &*self.bounds;
         let diagnosed = mechanism_for(bounds, access).zip(failure);
-        let mut hints =
-            diagnosed.map_or_else(Vec::new, |(mechanism, output)| hints::diagnose(bounds, mechanism, access, output));
+        let diagnose = |bounds, access| {
+            diagnosed.map_or_else(Vec::new, |(mechanism, output)| hints::diagnose(bounds, mechanism, access, output))
+        };
+        if let Some(layer) = &start.layer {
+            return (layer.carry_over(), diagnose(&layer.bounds, Access::default()));
+        }
+        let mut hints = diagnose(bounds, access);
         let Some(before) = start.snapshot else { return (Default::default(), hints) };
         let after = self.tracker.snapshot();
         if let Some(audit) = start.audit {
             let protected = bounds.protected.refresh(bounds, after.landmarks());
             hints.extend(Audit::new(bounds, &protected, &start.frame).since(&audit, bounds));
         }
-        (after.changes_since(&before), hints)
+        (Carried { wrote: after.changes_since(&before), ..Carried::default() }, hints)
     }
 }

@@ -13,6 +13,7 @@ mod hooks;
 mod journal;
 mod needs;
 mod output;
+mod ownership;
 mod permissions;
 mod plugins;
 mod processes;

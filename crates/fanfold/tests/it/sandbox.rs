@@ -155,7 +155,6 @@ fn options_narrow_an_agents_tools() {
 fn a_restriction_that_cannot_be_enforced_is_refused() {
     let options = [
         ("isolation: 'worktree'", "isolation"),
-        ("files: ['src/**']", "files"),
         ("bashCommandClamp: ['make test']", "bashCommandClamp"),
         ("disallowedTools: ['Read(.env)']", "Read(.env)"),
     ];

@@ -11,7 +11,7 @@ const SHARED: [&str; 6] = ["label", "phase", "files", "readOnly", "timeoutMs", "
 pub fn read_step<'js>(ctx: &Ctx<'js>, name: &str, arguments: &[Value<'js>]) -> Result<Reading, Rejection> {
     let argument = |index: usize| arguments.get(index).cloned().unwrap_or_else(|| Value::new_undefined(ctx.clone()));
     let (place, own): (_, &[_]) = match name {
-        "sh" => (1, &["cwd", "stdin", "timeoutMs", "readOnly", "workspace"]),
+        "sh" => (1, &["cwd", "stdin", "timeoutMs", "readOnly", "files", "workspace"]),
         "ask" => (1, &["choices", "schema", "default"]),
         "write" => (2, &["workspace"]),
         "read" | "glob" => (1, &["workspace"]),
