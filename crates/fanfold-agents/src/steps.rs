@@ -17,9 +17,8 @@ use fanfold_tools::{Access, Errand, Toolbox, Trouble};
 use futures_util::FutureExt;
 use serde_json::Value;
 
-/// A transcript that ends in one of these was cut off. They are known again by their exact words.
+/// A transcript that ends in this was cut off. It is known again by its exact words.
 const BEGUN: &str = "Begun.";
-const BEGUN_UNCONFINED: &str = "Begun, and able to reach the outside.";
 
 /// The outcome holds all of a result, so the transcript need not hold it again.
 const SHOWN_BYTES: usize = 20_000;
@@ -40,7 +39,7 @@ impl Steps {
         let last_note = if let Some(Turn::Note(note)) = job.turns.last() { note.as_str() } else { "" };
         let headline = excerpt(&job.call.prompt, HEADLINE_CHARACTERS);
         let mut footprint = Footprint::default();
-        if last_note == BEGUN_UNCONFINED {
+        if Turn::leave_doubt(&job.turns) {
             let message = format!(
                 "{headline}: it was cut off while it could reach the outside, so it may or may not have taken effect. \
                  To run it again, resume with --redo {}",
@@ -120,7 +119,7 @@ impl Backend for Steps {
 }
 
 fn begun(reaches_outside: bool) -> Turn {
-    Turn::Note(if reaches_outside { BEGUN_UNCONFINED } else { BEGUN }.to_owned())
+    Turn::Note(if reaches_outside { Turn::BEGUN_UNCONFINED } else { BEGUN }.to_owned())
 }
 
 fn account(result: &Result<Value, Halt>) -> ToolResult {

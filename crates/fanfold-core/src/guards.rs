@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use serde::Deserialize;
 
-use crate::{Claim, Digest, excerpt};
+use crate::{Claim, Digest, MCP_PREFIX, excerpt, names_mcp_tool};
 
 /// The tools that rules and hooks can be about.
 pub const TOOLS: [&str; 9] = ["Bash", "Edit", "Glob", "Grep", "Read", "Skill", "WebFetch", "WebSearch", "Write"];
@@ -20,11 +20,11 @@ pub struct ToolRule {
 
 impl ToolRule {
     pub fn names(&self, tool: &str) -> bool {
-        wildcard(&self.tool.to_ascii_lowercase(), &tool.to_ascii_lowercase())
+        wildcard(&self.tool.to_ascii_lowercase(), &tool.to_ascii_lowercase()) || names_mcp_tool(&self.tool, tool)
     }
 
     pub fn is_for_known_tool(&self) -> bool {
-        TOOLS.contains(&&*self.tool)
+        TOOLS.contains(&&*self.tool) || self.tool.starts_with(MCP_PREFIX)
     }
 
     /// The pattern, if this is a rule about commands.
@@ -106,6 +106,10 @@ pub struct Guards {
     pub bans: Vec<Ban>,
     pub clamps: Vec<Clamp>,
     pub hooks: Vec<Hook>,
+    /// The scripts that MCP servers run, which agents may not change.
+    pub server_scripts: Vec<PathBuf>,
+    /// Folders that agents may read although they lie in a hidden one.
+    pub opened: Vec<PathBuf>,
     /// All that may be written, apart from the temporary folder.
     pub claim: Option<Claim>,
     /// Nothing may be read but what git tracks.
@@ -144,6 +148,8 @@ pub struct Hook {
     pub event: HookEvent,
     /// Those that its matcher fits.
     pub tools: Vec<&'static str>,
+    /// A regular expression for the MCP tools that it fits, if it may fit any.
+    pub mcp_tools: Option<String>,
     /// It runs only for calls that this rule fits.
     pub condition: Option<ToolRule>,
     pub command: String,

@@ -19,6 +19,9 @@ pub struct Settings {
     /// `None` stands for the default, which a back end may lower to suit the machine.
     pub concurrency: Option<usize>,
     pub no_project_config: bool,
+    /// The commit that the project's files come from. A journal holds its id, however it was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_from: Option<String>,
     /// Output tokens, as the script's `budget` sees them.
     pub budget: Option<u64>,
     pub max_cost: Cost,
@@ -38,6 +41,7 @@ impl Default for Settings {
             provider: None,
             concurrency: None,
             no_project_config: false,
+            config_from: None,
             budget: None,
             max_cost: Cost::from_dollars(50.0),
             max_agents: None,

@@ -23,6 +23,16 @@ pub enum Turn {
     Summary(String),
 }
 
+impl Turn {
+    /// The note of a step whose command can reach the outside. It is known again by its exact words.
+    pub const BEGUN_UNCONFINED: &str = "Begun, and able to reach the outside.";
+
+    /// Whether a step with this transcript was cut off when it may have had effects that cannot be repeated safely.
+    pub fn leave_doubt(turns: &[Self]) -> bool {
+        matches!(turns.last(), Some(Self::Note(note)) if note == Self::BEGUN_UNCONFINED)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preamble {
     pub system: String,
@@ -82,7 +92,7 @@ pub struct ToolCall {
 impl ToolCall {
     /// The tool and what it is aimed at, in one short line.
     pub fn headline(&self) -> String {
-        let subject = ["command", "pattern", "file_path", "url", "query", "skill"]
+        let subject = ["command", "pattern", "file_path", "url", "query", "skill", "name"]
             .iter()
             .find_map(|field| self.input[field].as_str());
         subject.map_or_else(|| self.name.clone(), |subject| format!("{} {}", self.name, excerpt(subject, 80)))

@@ -23,6 +23,10 @@ pub(crate) enum Unreadable {
     NotText,
     #[error("leads out of the repository's own files; copy it in, or keep it under ~/.claude")]
     Outside,
+    #[error(
+        "leads to a private file, one that git ignores or a `.env`; copy what agents need into a file that git tracks"
+    )]
+    Private,
     #[error("cannot be read: {0}")]
     Io(io::Error),
 }

@@ -62,13 +62,30 @@ struct Wanted {
     described: String,
     /// It is plainly meant as a file, so its absence is worth a warning.
     expected: bool,
+    /// The real path of the file that imports or links to it.
+    named_by: PathBuf,
+}
+
+impl Wanted {
+    /// Private Markdown is the user's own notes, which only other such files may pull in.
+    fn is_kept_private(&self, real: &Path) -> bool {
+        let is_instructions =
+            |name: &std::ffi::OsStr| PROJECT_FILES.iter().chain([&FALLBACK_FILE]).any(|known| name == *known);
+        let is_named_by_user = || {
+            !matches!(&self.reach, Reach::Within(root) if self.named_by.starts_with(root))
+                || self.reach.is_private(&self.named_by)
+        };
+        let is_notes = || file::has_extension(real, "md") && is_named_by_user();
+        !real.file_name().is_some_and(is_instructions) && self.reach.is_private(real) && !is_notes()
+    }
 }
 
 impl Gathering<'_> {
     /// Goes breadth first, so that each file is met at its least depth.
     fn add_with_imports(&mut self, path: PathBuf, reach: &Reach) {
         let (described, expected) = (self.layout.show(&path), path.is_symlink());
-        let mut queue = VecDeque::from([Wanted { path, reach: reach.clone(), depth: 0, described, expected }]);
+        let first = Wanted { named_by: path.clone(), path, reach: reach.clone(), depth: 0, described, expected };
+        let mut queue = VecDeque::from([first]);
         while let Some(wanted) = queue.pop_front() {
             match self.add(&wanted) {
                 Ok(imports) => queue.extend(imports),
@@ -85,9 +102,12 @@ impl Gathering<'_> {
         if self.seen.contains(&real) {
             return Ok(Vec::new());
         }
-        if (wanted.depth > 0 || real != wanted.path) && (self.is_denied)(&real) {
+        if (wanted.depth > 0 || real != wanted.path) && (self.is_denied)(&self.layout.in_tree(&real)) {
             self.warn(wanted, "is a file that a rule keeps from agents");
             return Ok(Vec::new());
+        }
+        if wanted.is_kept_private(&real) {
+            return Err(Unreadable::Private);
         }
         if wanted.depth > MAX_IMPORT_DEPTH && real.is_file() {
             self.warn(wanted, &format!("is more than {MAX_IMPORT_DEPTH} imports deep"));
@@ -105,12 +125,11 @@ impl Gathering<'_> {
             let gap = if text.is_empty() { "" } else { "\n\n" };
             text.extend([gap, "From ", &shown, ":\n\n", markdown.trim_matches('\n').trim_end()]);
         }
-        let folder = real.parent().unwrap_or(&real);
-        Ok(imports::mentions(&markdown).iter().map(|mention| self.import(mention, folder, wanted, &shown)).collect())
+        Ok(imports::mentions(&markdown).iter().map(|mention| self.import(mention, &real, wanted, &shown)).collect())
     }
 
-    fn import(&self, mention: &str, folder: &Path, importer: &Wanted, importer_shown: &str) -> Wanted {
-        let path = self.layout.resolve(mention, folder);
+    fn import(&self, mention: &str, file: &Path, importer: &Wanted, importer_shown: &str) -> Wanted {
+        let path = self.layout.resolve(mention, file.parent().unwrap_or(file));
         let reach = match &importer.reach {
             Reach::Anywhere => self.layout.reach_of_users_import(&path),
             bounded => bounded.clone(),
@@ -122,6 +141,7 @@ impl Gathering<'_> {
             depth: importer.depth + 1,
             described: format!("@{mention} in {importer_shown}"),
             expected,
+            named_by: file.to_owned(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Where a project's files are looked for, and how far each may reach.
 
 use std::{
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -12,6 +12,8 @@ pub(crate) struct Layout {
     given: Folders,
     resolved: OnceLock<Folders>,
     plugins: Arc<OnceLock<Plugins>>,
+    /// The working tree, when files come from a copy of a commit in its place.
+    tree: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -42,13 +44,58 @@ impl Reach {
         let Self::Within(bound) = self else { return Ok(real) };
         let inside = real.strip_prefix(bound).map_err(|_| Unreadable::Outside)?;
         // A git directory is no part of what was cloned, and its config often holds a token.
-        if inside.iter().any(|name| name.eq_ignore_ascii_case(".git")) { Err(Unreadable::Outside) } else { Ok(real) }
+        if inside.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+            return Err(Unreadable::Outside);
+        }
+        // People link their own private notes to each other, and a secret is not named like a project file.
+        let is_users_link = || real.extension() == path.extension() && self.is_private(path);
+        if real.file_name() != path.file_name() && self.is_private(&real) && !is_users_link() {
+            return Err(Unreadable::Private);
+        }
+        Ok(real)
+    }
+
+    /// Whether this file is one that the user has put in the repository's folder and kept out of
+    /// the repository. A `.env` counts whatever the rules say, since those are the repository's too.
+    pub fn is_private(&self, real: &Path) -> bool {
+        let Self::Within(bound) = self else { return false };
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        let is_sample = [".example", ".sample", ".template", ".dist", ".md"].iter().any(|end| name.ends_with(end));
+        let is_env = (name.starts_with(".env") || name.ends_with(".env")) && !is_sample;
+        real.is_file() && (is_env || fanfold_workspace::is_ignored(bound, real))
     }
 }
 
 impl Layout {
     pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
-        Self { given: Folders { cwd, root, home }, resolved: OnceLock::new(), plugins: Arc::default() }
+        Self { given: Folders { cwd, root, home }, resolved: OnceLock::new(), plugins: Arc::default(), tree: None }
+    }
+
+    /// The same places in `copy`, a real path that holds another version of the root.
+    pub fn read_from(&self, copy: PathBuf) -> Self {
+        let Folders { cwd, root, home } = self.folders().clone();
+        let cwd = copy.iter().chain(cwd.strip_prefix(&root).unwrap_or("".as_ref())).collect();
+        Self { tree: Some(root), ..Self::new(cwd, copy, home) }
+    }
+
+    /// Where the absolute `path` is read from. No link in the working tree has a say in that.
+    pub fn source_of(&self, path: &Path) -> PathBuf {
+        let Some(tree) = &self.tree else { return path.to_owned() };
+        let mut plain = PathBuf::new();
+        for part in path.components() {
+            if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
+        }
+        let in_copy = |start: &Path| {
+            let (real, rest) = (start.canonicalize().ok()?, plain.strip_prefix(start).ok()?);
+            Some(self.root().iter().chain(real.strip_prefix(tree).ok()?).chain(rest).collect())
+        };
+        plain.ancestors().collect::<Vec<_>>().into_iter().rev().find_map(in_copy).unwrap_or(plain)
+    }
+
+    /// The place in the working tree that `path` stands for.
+    pub fn in_tree(&self, path: &Path) -> PathBuf {
+        let moved = || Some(self.tree.as_ref()?.iter().chain(path.strip_prefix(self.root()).ok()?).collect());
+        moved().unwrap_or_else(|| path.to_owned())
     }
 
     pub fn plugins(&self) -> &Plugins {
@@ -92,7 +139,8 @@ impl Layout {
     /// A path as a person wrote it, which may start with `~/`.
     pub fn resolve(&self, written: &str, base: &Path) -> PathBuf {
         let in_home = written.strip_prefix("~/").zip(self.folders().home.as_ref());
-        in_home.map_or_else(|| base.join(written), |(rest, home)| home.join(rest)).components().collect()
+        let path = in_home.map_or_else(|| self.in_tree(base).join(written), |(rest, home)| home.join(rest));
+        self.source_of(&path.components().collect::<PathBuf>())
     }
 
     /// A path for messages and prompts, the same wherever the repository is checked out.

@@ -11,6 +11,7 @@ mod front_matter;
 mod imports;
 mod instructions;
 mod layout;
+mod mcp;
 mod names;
 mod plugins;
 mod script_file;
@@ -29,8 +30,8 @@ use fanfold_script::Script;
 
 use crate::{agents::Agents, layout::Layout, workflows::Workflows};
 pub use crate::{
-    config::ConfigLayer, instructions::Instructions, script_file::load_script, settings::SettingsFile, skills::Skills,
-    workflows::SavedWorkflow,
+    config::ConfigLayer, instructions::Instructions, mcp::McpFile, script_file::load_script, settings::SettingsFile,
+    skills::Skills, workflows::SavedWorkflow,
 };
 
 /// The project files that apply in one working folder.
@@ -45,7 +46,25 @@ pub struct Project {
 impl Project {
     /// `root` is the root of the repository, or `cwd` outside one. Touches no file.
     pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
-        let layout = Layout::new(cwd, root, home);
+        Self::with(Layout::new(cwd, root, home))
+    }
+
+    /// The project as it is in `copy`, a real path that holds another version of the root.
+    pub fn read_from(self, copy: PathBuf) -> Self {
+        Self::with(self.layout.read_from(copy))
+    }
+
+    /// Where the file at this absolute path is read from: in the copy, if there is one and the file is the project's.
+    pub fn source_of(&self, path: &Path) -> PathBuf {
+        self.layout.source_of(path)
+    }
+
+    /// The reverse of [`Self::source_of`].
+    pub fn in_tree(&self, path: &Path) -> PathBuf {
+        self.layout.in_tree(path)
+    }
+
+    fn with(layout: Layout) -> Self {
         Self {
             layout,
             instructions: OnceLock::new(),
@@ -63,6 +82,11 @@ impl Project {
     /// The user's settings file and the project's, read now. `users_folder` stands in for `~/.claude`.
     pub fn settings(&self, users_folder: Option<&Path>, project_hooks: bool) -> Result<Vec<SettingsFile>, ScriptError> {
         settings::gather(&self.layout, users_folder, project_hooks)
+    }
+
+    /// Each `.mcp.json`, nearest first, read now.
+    pub fn mcp_files(&self) -> Result<Vec<McpFile>, ScriptError> {
+        mcp::gather(&self.layout)
     }
 
     /// `is_denied` is asked about the real path of each file that an import or a link pulls in.

@@ -111,7 +111,7 @@ fn applicable<'a>(installs: &'a Value, layout: &Layout) -> Option<&'a Value> {
     let project = |install: &Value| Path::new(install["projectPath"].as_str()?).canonicalize().ok();
     let made_for = |folder: &PathBuf| installs.iter().find(|install| project(install).as_ref() == Some(folder));
     let for_all = || installs.iter().find(|install| install["scope"] == "user" || install["projectPath"].is_null());
-    layout.project().iter().find_map(|place| made_for(&place.folder)).or_else(for_all)
+    layout.project().iter().find_map(|place| made_for(&layout.in_tree(&place.folder))).or_else(for_all)
 }
 
 fn one_or_many(value: &Value) -> &[Value] {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use fancy_regex::Regex;
-use fanfold_core::{Ban, Hook, HookEvent, ScriptError, TOOLS, ToolRule, excerpt, shell_word};
+use fanfold_core::{Ban, Hook, HookEvent, MCP_PREFIX, ScriptError, TOOLS, ToolRule, excerpt, shell_word};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -27,6 +27,8 @@ pub struct SettingsFile {
     pub bans: Vec<Ban>,
     pub hooks: Vec<Hook>,
     pub warnings: Vec<String>,
+    /// Names in `.mcp.json` that are not to be started.
+    pub disabled_servers: Vec<String>,
     disables_hooks: bool,
 }
 
@@ -35,6 +37,8 @@ pub struct SettingsFile {
 #[serde(expecting = "an object")]
 struct RulesPart {
     permissions: Option<Permissions>,
+    #[serde(rename = "disabledMcpjsonServers")]
+    disabled_servers: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,19 +111,22 @@ impl TryFrom<String> for BroadRule {
     }
 }
 
-/// The tools that a matcher fits. `None` if it could fit no tool's name at all.
-fn matched(matcher: &str) -> Option<Vec<&'static str>> {
+/// The tools that a matcher fits, with an expression for those of MCP servers. `None` if it could fit no tool's name at all.
+fn matched(matcher: &str) -> Option<(Vec<&'static str>, Option<String>)> {
     let fitting = |fits: &dyn Fn(&str) -> bool| TOOLS.into_iter().filter(|tool| fits(tool)).collect::<Vec<_>>();
     if matches!(matcher.trim(), "" | "*") {
-        return Some(TOOLS.to_vec());
+        return Some((TOOLS.to_vec(), Some(MCP_PREFIX.into())));
     }
     if matcher.chars().all(|character| character.is_ascii_alphanumeric() || "_-|, ".contains(character)) {
-        return Some(fitting(&|tool| matcher.split(['|', ',']).any(|name| name.trim() == tool)));
+        let names = matcher.split(['|', ',']).map(str::trim);
+        let of_servers: Vec<_> = names.clone().filter(|name| name.starts_with(MCP_PREFIX)).collect();
+        let of_servers = (!of_servers.is_empty()).then(|| format!("^({})($|__)", of_servers.join("|")));
+        return Some((fitting(&|tool| names.clone().any(|name| name == tool)), of_servers));
     }
     let regex = Regex::new(matcher).ok()?;
     let tools = fitting(&|tool| regex.is_match(tool).unwrap_or(true));
-    let is_rule = matcher.parse().is_ok_and(|rule: ToolRule| rule.is_for_known_tool());
-    (!tools.is_empty() || !is_rule).then_some(tools)
+    let is_rule = matcher.parse().is_ok_and(|rule: ToolRule| TOOLS.contains(&&*rule.tool));
+    (!tools.is_empty() || !is_rule).then(|| (tools, Some(matcher.into())))
 }
 
 /// The user's file, then the project's from the root down.
@@ -167,16 +174,20 @@ impl SettingsFile {
             Unreadable::Missing => unread("is a link that leads nowhere".into()),
             problem => unread(problem.to_string()),
         })?;
-        let Permissions { deny, ask } = parse::<RulesPart>(&text).map_err(unread)?.permissions.unwrap_or_default();
+        let RulesPart { permissions, disabled_servers } = parse(&text).map_err(unread)?;
+        let Permissions { deny, ask } = permissions.unwrap_or_default();
         let rules = [(deny, false), (ask, true)].into_iter();
         let rules = rules.flat_map(|(rules, asks)| rules.into_iter().flatten().map(move |rule| (rule.0, asks)));
-        let bans = rules.map(|(rule, asks)| Ban { rule, asks, source: shown.clone(), root: root.clone() }).collect();
+        let bans =
+            rules.map(|(rule, asks)| Ban { rule, asks, source: shown.clone(), root: layout.in_tree(&root) }).collect();
 
         let faulty =
             |problem: String| ScriptError::new(format!("{shown} {problem}")).with_hint("mend the hook, or take it out");
         let part: HooksPart = parse(if hooks { &text } else { "" }).map_err(faulty)?;
         let disables_hooks = part.disable_all_hooks == Some(true);
-        let mut file = Self { path, is_users, bans, hooks: Vec::new(), warnings: Vec::new(), disables_hooks };
+        let (path, disabled_servers) = (layout.in_tree(&path), disabled_servers.unwrap_or_default());
+        let mut file =
+            Self { path, is_users, bans, hooks: Vec::new(), warnings: Vec::new(), disabled_servers, disables_hooks };
         let folder = if is_users { layout.root() } else { &root };
         let Events { pre_tool_use, post_tool_use } = match part.hooks {
             Some(Value::Object(_)) => parse::<EventsPart>(&text).map_err(faulty)?.hooks,
@@ -198,7 +209,7 @@ impl SettingsFile {
     fn add(&mut self, event: HookEvent, group: Group, folder: &Path, shown: &str) {
         let mut warn = |fault: &str| self.warnings.push(format!("{shown} has a {event:?} hook {fault}"));
         let matcher = group.matcher.unwrap_or_default();
-        let Some(tools) = matched(&matcher) else {
+        let Some((tools, mcp_tools)) = matched(&matcher) else {
             let matcher = excerpt(&matcher, 60);
             return warn(&format!(
                 "that is skipped: the matcher `{matcher}` can fit no tool's name; a rule goes in `if`"
@@ -208,7 +219,7 @@ impl SettingsFile {
             return warn("that is skipped: its command must be in a `hooks` list beside `matcher`");
         };
         for Handler { kind, command, args, timeout, condition, is_async } in
-            handlers.into_iter().filter(|_| !tools.is_empty())
+            handlers.into_iter().filter(|_| !tools.is_empty() || mcp_tools.is_some())
         {
             if let Some(kind) = kind.filter(|kind| kind != "command") {
                 warn(&format!("of type `{}`; only commands are run", excerpt(&kind, 20)));
@@ -228,7 +239,16 @@ impl SettingsFile {
             let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
             let timeout = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_HOOK_TIMEOUT);
             let (tools, condition, folder) = (tools.clone(), condition.map(|rule| rule.0), folder.to_owned());
-            self.hooks.push(Hook { event, tools, condition, command, timeout, folder, scripts: Vec::new() });
+            self.hooks.push(Hook {
+                event,
+                tools,
+                mcp_tools: mcp_tools.clone(),
+                condition,
+                command,
+                timeout,
+                folder,
+                scripts: Vec::new(),
+            });
         }
     }
 }
@@ -239,7 +259,7 @@ fn quoted(word: &str) -> String {
     word.split(FOLDER).map(shell_word).collect::<Vec<_>>().join(&format!("\"{FOLDER}\""))
 }
 
-fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
+pub(crate) fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
     if text.trim().is_empty() {
         return Ok(T::default());
     }

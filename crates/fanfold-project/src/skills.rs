@@ -112,7 +112,7 @@ impl Search<'_> {
             skill.alias = skill.alias.map(|alias| plugin.qualify(&alias));
             skill.body = plugin.expand(&skill.body);
         }
-        self.found.push(Skill { name, path, ..skill });
+        self.found.push(Skill { name, path: self.layout.in_tree(&path), ..skill });
     }
 }
 

@@ -145,7 +145,7 @@ impl Workflows {
         let load = |path: PathBuf| {
             let shown = self.layout.show(&path);
             let script = match reach.admit(&path) {
-                Err(Unreadable::Outside) => script_file::load_unvouched(&path, &shown),
+                Err(Unreadable::Outside | Unreadable::Private) => script_file::load_unvouched(&path, &shown),
                 _ => script_file::load_saved(&path, &shown),
             };
             entry(path, script)

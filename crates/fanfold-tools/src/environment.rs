@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use fanfold_core::Permission;
+use fanfold_core::{Permission, RUN_MARKER};
 
 use crate::{Setup, bounds::real_path};
 
@@ -17,6 +17,7 @@ pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TZDIR", "CI", "SOURCE_DATE_EPOCH",
+    RUN_MARKER,
     "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_DATA_DIRS", "LOCALE_ARCHIVE",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",
     "CC", "CXX", "AR", "LD", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH",

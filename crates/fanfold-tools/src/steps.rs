@@ -66,7 +66,7 @@ impl Toolbox {
             }
         };
         let call = ToolCall { id: errand.id.to_string(), name: tool.name().into(), input, garbled: false };
-        let using = Use { tool, call: &call, host: errand.host };
+        let using = Use { tool: Some(tool), call: &call, host: errand.host };
         let cleared = self
             .clear(using)
             .await

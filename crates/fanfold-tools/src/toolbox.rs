@@ -58,13 +58,13 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn of(tool: Tool, result: Result<Content, Rejection>, mut footprint: Footprint) -> Self {
+    pub(crate) fn named(tool: &str, result: Result<Content, Rejection>, mut footprint: Footprint) -> Self {
         let is_error = result.is_err();
         let content = result.unwrap_or_else(|rejection| match rejection {
             Rejection::Failed(message) => Content::Text(message),
             Rejection::Denied { reason, needs } => {
                 let message = format!("Denied: {reason}.");
-                footprint.denials.push(Denial { tool: tool.name().into(), reason, needs });
+                footprint.denials.push(Denial { tool: tool.into(), reason, needs });
                 Content::Text(message)
             }
         });
@@ -150,7 +150,7 @@ impl Toolbox {
             text.map(Content::Text)
         }
         .await;
-        Output::of(tool, result, footprint)
+        Output::named(tool.name(), result, footprint)
     }
 
     /// The whole of a text file that Read may open, as it is. A missing one is [`io::ErrorKind::NotFound`].

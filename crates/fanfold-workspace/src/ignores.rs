@@ -28,21 +28,30 @@ impl OwnRules {
     }
 }
 
+/// Whether the rules from `root` down ignore this file, or a folder that holds it.
+pub fn is_ignored(root: &Path, file: &Path) -> bool {
+    Ignores::down_to(root, file, false).is_none()
+}
+
 impl Ignores {
     /// The rules that `root` inherits. Whoever asks for an ignored folder wants what is in it, so that inherits none.
     pub fn above(root: &Path) -> Self {
-        let Some(repository) = Repository::containing(root) else { return Self::default() };
-        let mut folders: Vec<_> = root.ancestors().take_while(|folder| folder.starts_with(&repository.root)).collect();
+        Repository::containing(root).and_then(|found| Self::down_to(&found.root, root, true)).unwrap_or_default()
+    }
+
+    /// The rules in force for `path`, unless they ignore it.
+    fn down_to(top: &Path, path: &Path, is_folder: bool) -> Option<Self> {
+        let mut folders: Vec<_> = path.ancestors().take_while(|folder| folder.starts_with(top)).collect();
         folders.reverse();
         let mut rules = Self::default();
         for pair in folders.windows(2) {
             let text = open_exact(&pair[0].join(".gitignore")).ok().and_then(settings_text);
-            rules = rules.within(pair[0], &OwnRules { is_repository: pair[0] == repository.root, text });
-            if rules.ignore(pair[1], true) {
-                return Self::default();
+            rules = rules.within(pair[0], &OwnRules { is_repository: pair[0] == top, text });
+            if rules.ignore(pair[1], is_folder || pair[1] != path) {
+                return None;
             }
         }
-        rules
+        Some(rules)
     }
 
     pub fn within(&self, folder: &Path, own: &OwnRules) -> Self {

@@ -3,6 +3,7 @@
 //! Agents control what is in the tree, so nothing here follows a link out of it or runs a program that it names.
 
 mod exact;
+mod export;
 mod fingerprint;
 mod git;
 mod git_config;
@@ -18,6 +19,7 @@ mod watch;
 pub use exact::{open_exact, open_in};
 pub use fingerprint::fingerprint;
 pub use git::{Git, GitError, entries, paths};
+pub use ignores::is_ignored;
 pub use overlay::{Alteration, Altered, overlay_changes, unlock_folders};
 pub use repository::{Repository, head, is_git_directory, repository_root};
 pub use tracker::{Snapshot, Tracker};

@@ -88,7 +88,11 @@ impl Order {
             script_path: self.script_path.clone(),
             script: Digest::of(&*self.script.source),
             args: self.args.as_ref().map(|args| Digest::of(args.to_string())),
-            settings: Settings { provider: router.provider().map(str::to_owned), ..self.settings.clone() },
+            settings: Settings {
+                config_from: self.site.commit.clone(),
+                provider: router.provider().map(str::to_owned),
+                ..self.settings.clone()
+            },
             workspace: self.site.workspace.clone(),
             workspace_state: self.site.workspace_state(earlier_files),
             changes: Vec::new(),
@@ -139,6 +143,7 @@ impl Order {
             BuiltinSetup {
                 instructions: instructions.text.clone(),
                 toolbox,
+                servers: self.site.servers.clone(),
                 searxng_url: self.site.config.searxng_url.clone(),
                 program_capacity: self.settings.concurrency,
                 program_folder: self.site.machine.state.join("programs"),

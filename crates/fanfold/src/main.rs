@@ -8,6 +8,7 @@ mod launch;
 mod machine;
 mod needs;
 mod options;
+mod pinned;
 mod revisit;
 mod runs;
 mod signals;

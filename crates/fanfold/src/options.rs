@@ -50,7 +50,7 @@ pub struct SettingsFlags {
     /// from that host even at a private address, and an `ask` rule of the settings is answered with yes
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
     allow: Vec<Rule>,
-    /// Run without this rule for commands, even where the script asks for it
+    /// Run without this rule for commands, even where the script asks for it, or without the MCP server in mcp__NAME
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
     without: Vec<Rule>,
     /// Let agents write in this folder as well as the workspace
@@ -62,9 +62,12 @@ pub struct SettingsFlags {
     /// Run commands unconfined. Only for a container that is itself disposable
     #[arg(long, help_heading = "Permissions")]
     no_sandbox: bool,
-    /// Leave out the project's fanfold.toml and hooks. Its deny rules still hold
+    /// Leave out the project's fanfold.toml, hooks and MCP servers. Its deny rules still hold
     #[arg(long, help_heading = "Permissions")]
     no_project_config: bool,
+    /// Take the project's config, settings, workflows and instructions from this commit, and not from the working tree
+    #[arg(long, value_name = "REF", help_heading = "Permissions")]
+    config_from: Option<String>,
 }
 
 impl SettingsFlags {
@@ -80,6 +83,7 @@ impl SettingsFlags {
             provider: self.provider.clone().or(settings.provider),
             effort: self.effort.or(settings.effort),
             no_project_config: self.no_project_config || settings.no_project_config,
+            config_from: self.config_from.clone().or(settings.config_from),
             max_cost: self.max_cost.unwrap_or(settings.max_cost),
             max_agents: self.max_agents.or(settings.max_agents),
             budget: self.budget.or(settings.budget),

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fanfold_core::{Digest, Hook};
-use fanfold_project::{ConfigLayer, SettingsFile};
+use fanfold_core::{Digest, Hook, McpAddress, McpServer, shell_word};
+use fanfold_project::{ConfigLayer, McpFile, SettingsFile};
 
 use crate::{
     error::{CommandError, Result},
@@ -44,6 +44,11 @@ impl Powers {
         Self::new(&file.path, "has hooks that run this project's scripts", danger, lines.collect())
     }
 
+    pub fn of_servers(file: &McpFile) -> Option<Self> {
+        let danger = "can run programs outside the sandbox, and send them or other hosts the variables that it names";
+        Self::new(&file.path, "sets up MCP servers", danger, file.servers.iter().flat_map(describe_server).collect())
+    }
+
     fn new(path: &Path, summary: &'static str, danger: &'static str, lines: Vec<String>) -> Option<Self> {
         (!lines.is_empty()).then(|| Self { path: path.to_owned(), summary, danger, lines })
     }
@@ -53,7 +58,7 @@ impl Powers {
     }
 
     /// A run neither obeys an untrusted file nor quietly goes on without it.
-    pub fn settle(&self, machine: &Machine, ui: &Ui) -> Result<()> {
+    pub fn settle(&self, config_from: Option<&str>, machine: &Machine, ui: &Ui) -> Result<()> {
         if self.is_trusted(machine) {
             return Ok(());
         }
@@ -63,9 +68,10 @@ impl Powers {
                 return self.grant(machine);
             }
         }
+        let flag = config_from.map(|name| format!(" --config-from {}", shell_word(name))).unwrap_or_default();
         Err(CommandError::refused(
             format!("{} {}, and is not trusted", machine.shorten(&self.path), self.summary),
-            "review and allow it with `fanfold trust`, or run without it with --no-project-config",
+            format!("review and allow it with `fanfold trust{flag}`, or run without it with --no-project-config"),
         ))
     }
 
@@ -124,10 +130,26 @@ fn project_script<'a>(settings: &Path, hook: &'a Hook) -> Option<&'a Path> {
 /// The command is quoted, so that a line end or a control character in it shows.
 fn describe(hook: &Hook) -> Vec<String> {
     let condition = hook.condition.as_ref().map(|rule| format!(" if {rule}")).unwrap_or_default();
-    let scripts = hook.scripts.iter().map(|(path, content)| {
+    let of_servers = hook.mcp_tools.iter().map(|pattern| format!("MCP tools that fit /{pattern}/"));
+    let tools: Vec<_> = hook.tools.iter().map(ToString::to_string).chain(of_servers).collect();
+    let command = format!("{:?} on {}{condition}: {:?}", hook.event, tools.join(", "), hook.command);
+    [command].into_iter().chain(describe_scripts(&hook.scripts, &hook.folder)).collect()
+}
+
+/// Variables are shown as they are written, so that no key is.
+fn describe_server(server: &McpServer) -> Vec<String> {
+    let (how, kind, pairs) = match &server.address {
+        McpAddress::Command { words, env } => (format!("runs {words:?}"), "variable", env),
+        McpAddress::Http { url, headers } => (format!("is at {url:?}"), "header", headers),
+    };
+    let pairs = pairs.iter().map(|(name, value)| format!("  with the {kind} {name:?} = {value:?}"));
+    let scripts = describe_scripts(&server.scripts, &server.folder);
+    [format!("the server {:?}, which {how}", server.name)].into_iter().chain(pairs).chain(scripts).collect()
+}
+
+fn describe_scripts(scripts: &[(PathBuf, Option<Digest>)], folder: &Path) -> impl Iterator<Item = String> {
+    scripts.iter().map(move |(path, content)| {
         let content = content.map_or_else(|| "missing".into(), |digest| format!("content {digest}"));
-        format!("  which runs {} ({content})", path.strip_prefix(&hook.folder).unwrap_or(path).display())
-    });
-    let command = format!("{:?} on {}{condition}: {:?}", hook.event, hook.tools.join(", "), hook.command);
-    [command].into_iter().chain(scripts).collect()
+        format!("  which runs {} ({content})", path.strip_prefix(folder).unwrap_or(path).display())
+    })
 }

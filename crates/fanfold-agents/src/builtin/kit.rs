@@ -6,7 +6,13 @@ use fanfold_core::{AgentDefinition, Call, Policy, Preamble, ToolLimits};
 use fanfold_tools::{Tool, Toolbox};
 use serde_json::Value;
 
-use super::{BuiltinSetup, limits::Allowance, structured::Structured, words};
+use super::{
+    BuiltinSetup,
+    limits::Allowance,
+    mcp::{Shelf, Stocking, Wish},
+    structured::Structured,
+    words,
+};
 
 /// It names no path, so that all worktrees share a prompt, and a conversation can go on in another folder.
 const WORKTREE: &str = "a separate checkout of the project, whose place can change, so always give relative paths";
@@ -20,6 +26,7 @@ pub struct Recipe {
     schema: Option<Arc<Value>>,
     /// The web is allowed, but there is no way to search it.
     searchless: bool,
+    stocking: Stocking,
 }
 
 pub struct Kit {
@@ -29,16 +36,18 @@ pub struct Kit {
     pub structured: Option<Structured>,
     /// Tools that the call admits, and that the run cannot give it.
     pub off: Vec<Tool>,
+    pub shelf: Shelf,
 }
 
 impl Recipe {
-    pub fn of(call: &Call, searchless: bool) -> Self {
+    pub fn of(call: &Call, searchless: bool, stocking: Stocking) -> Self {
         Self {
             limits: call.limits.clone(),
             isolation: call.isolation.clone(),
             definition: call.definition.clone(),
             schema: call.schema.clone(),
             searchless,
+            stocking,
         }
     }
 }
@@ -58,22 +67,28 @@ impl Kit {
         let toolbox = toolbox.narrowed(&allowance.guards);
         let skills = allowance.tools.contains(&Tool::Skill).then(|| toolbox.skill_list()).flatten();
         allowance.tools.retain(|tool| *tool != Tool::Skill || skills.is_some());
-        let tools = allowance.tools.iter().map(|tool| tool.spec()).chain(structured.iter().map(Structured::spec));
         let is_elsewhere = toolbox.setup().workspace != setup.toolbox.workspace;
-        let mut system = system_prompt(&allowance, &off, skills, definition, setup, is_elsewhere);
+        let only_reading = allowance.access.read_only || allowance.guards.claim.is_some() || is_elsewhere;
+        let wish = Wish { limits: &recipe.limits, definition, only_reading };
+        let shelf = Shelf::new(&wish, &setup.servers, &setup.toolbox, recipe.stocking)?;
+        allowance.missing.extend_from_slice(&shelf.missing);
+        let tools = allowance.tools.iter().map(|tool| tool.spec()).chain(shelf.specs.clone());
+        let tools = tools.chain(structured.iter().map(Structured::spec));
+        let mut system = system_prompt(&allowance, &shelf, &off, skills, definition, setup, is_elsewhere);
         for name in definition.iter().flat_map(|definition| &definition.skills) {
             let text = toolbox.skill_text(name);
             system += "\n\n";
             system += &text.map_err(|why| format!("the agent type cannot have its skill `{name}`: {why}"))?;
         }
         let preamble = Preamble { system, tools: tools.collect() };
-        Ok(Self { preamble: Arc::new(preamble), toolbox, allowance, structured, off })
+        Ok(Self { preamble: Arc::new(preamble), toolbox, allowance, structured, off, shelf })
     }
 }
 
 /// What more agents share comes first, so that a provider's cache serves as much of it as it can.
 fn system_prompt(
     allowance: &Allowance,
+    shelf: &Shelf,
     off: &[Tool],
     skills: Option<String>,
     definition: Option<&AgentDefinition>,
@@ -81,7 +96,7 @@ fn system_prompt(
     is_elsewhere: bool,
 ) -> String {
     let mut sections = Vec::new();
-    if allowance.tools.is_empty() {
+    if allowance.tools.is_empty() && shelf.specs.is_empty() {
         sections.push(words::TOOLLESS_SYSTEM.to_owned());
         sections.extend((!off.is_empty()).then(|| words::NO_WEB.to_owned()));
     } else {

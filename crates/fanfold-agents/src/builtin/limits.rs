@@ -1,6 +1,6 @@
 //! Which tools a call and its definition leave to an agent. A limit that cannot be enforced is refused.
 
-use fanfold_core::{AgentDefinition, Ban, Claim, Clamp, Guards, ToolLimits, ToolRule, names_tool};
+use fanfold_core::{AgentDefinition, Ban, Claim, Clamp, Guards, MCP_PREFIX, ToolLimits, ToolRule, names_tool};
 use fanfold_models::STRUCTURED_OUTPUT;
 use fanfold_tools::{Access, NAMES, Tool};
 
@@ -41,7 +41,6 @@ impl Allowance {
         }
         if let Some(definition) = definition {
             let owner = format!("the agent type `{}`", definition.name);
-            refuse_any([("mcpServers", !definition.mcp_servers.is_empty())], &owner)?;
             allowance.narrow(&definition.limits, definition.isolation.as_deref(), &owner)?;
             let missed = |name: &&String| !NOT_MISSED.split_whitespace().any(|spare| spare == *name);
             allowance.missing = unknown_tools(&definition.limits).filter(missed).cloned().collect();
@@ -140,6 +139,10 @@ fn misspelt(entry: &str) -> Option<(&str, &'static str)> {
 }
 
 fn unknown_tools(limits: &ToolLimits) -> impl Iterator<Item = &String> {
-    let exists = |name: &str| name == STRUCTURED_OUTPUT || Tool::ALL.iter().any(|tool| names_tool(name, tool.name()));
+    let exists = |name: &str| {
+        name == STRUCTURED_OUTPUT
+            || name.starts_with(MCP_PREFIX)
+            || Tool::ALL.iter().any(|tool| names_tool(name, tool.name()))
+    };
     limits.tools.iter().flatten().filter(move |name| !exists(name))
 }

@@ -5,7 +5,9 @@ mod compaction;
 mod conversation;
 mod kit;
 mod limits;
+mod mcp;
 mod search;
+mod server_calls;
 mod structured;
 mod tool_calls;
 mod words;
@@ -15,13 +17,15 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use fanfold_core::{Backend, Call, Halt, Host, Job, Pause, Plan, Refusal, WEB_SEARCH};
 use fanfold_models::{Router, Wanted};
-use fanfold_tools::Toolbox;
+use fanfold_tools::{Server, Toolbox};
+use futures_util::future::try_join_all;
 use serde_json::Value;
 
 pub use self::search::SEARCH_REMEDY;
 use self::{
     agent::Agent,
     kit::{Kit, Recipe},
+    mcp::Stocking,
 };
 use crate::{dispatch::Dispatch, halt, memo::Memo, named_model, programs::Programs};
 
@@ -29,6 +33,8 @@ pub struct BuiltinSetup {
     /// The project's `CLAUDE.md` or `AGENTS.md`. May be empty.
     pub instructions: String,
     pub toolbox: fanfold_tools::Setup,
+    /// The MCP servers, which outlast a leg.
+    pub servers: Vec<Arc<Server>>,
     /// Where to search the web, in place of the provider.
     pub searxng_url: Option<String>,
     /// How many coding programs may run at once, in place of [`program_capacity`](crate::program_capacity).
@@ -57,7 +63,13 @@ impl Builtin {
         self.toolbox.clone()
     }
 
-    fn kit(&self, call: &Call, planned: Option<&str>, toolbox: &Arc<Toolbox>) -> Result<Arc<Kit>, Refusal> {
+    fn kit(
+        &self,
+        call: &Call,
+        planned: Option<&str>,
+        toolbox: &Arc<Toolbox>,
+        stocking: Stocking,
+    ) -> Result<Arc<Kit>, Refusal> {
         let searchless = self.setup.toolbox.policy.offers(WEB_SEARCH)
             && self.setup.searxng_url.is_none()
             && self.router.lacks_search(named_model(call), planned);
@@ -66,16 +78,40 @@ impl Builtin {
             return Err(Refusal::Blocked(Pause::Provider { message }));
         }
         let make = |recipe: &Recipe| Kit::new(recipe, &self.setup, toolbox).map(Arc::new).map_err(Refusal::Unsupported);
-        let recipe = Recipe::of(call, searchless);
+        let recipe = Recipe::of(call, searchless, stocking);
         // A kit for another workspace is not kept, since its folder may next hold other files.
         if Arc::ptr_eq(toolbox, &self.toolbox) { self.kits.get(recipe, make) } else { make(&recipe) }
+    }
+
+    /// Starts the servers whose tools the agent may have, before it has spent anything.
+    async fn stocked_kit(&self, job: &Job, toolbox: &Arc<Toolbox>, host: &dyn Host) -> Result<Arc<Kit>, Halt> {
+        let planned = Some(&*job.plan.model);
+        let kit = self.kit(&job.call, planned, toolbox, Stocking::Unstarted).map_err(halt)?;
+        if kit.shelf.servers.is_empty() {
+            return Ok(kit);
+        }
+        Box::pin(self.start(&kit.shelf.servers, host)).await?;
+        let routes = self.router.routes(wanted(planned, &job.call, &kit)).map_err(halt)?;
+        let is_lent = routes.iter().any(|route| route.program.is_some());
+        self.kit(&job.call, planned, toolbox, if is_lent { Stocking::Lent } else { Stocking::Started }).map_err(halt)
+    }
+
+    /// A server that will not start pauses the run, so that no agent does without it.
+    async fn start(&self, servers: &[Arc<Server>], host: &dyn Host) -> Result<(), Halt> {
+        tokio::select! {
+            biased;
+            started = try_join_all(servers.iter().map(|server| server.start(&self.toolbox))) => {
+                started.map(drop).map_err(|message| Halt::Blocked(Pause::Provider { message }))
+            }
+            () = host.paused() => Err(Halt::Stopped),
+        }
     }
 }
 
 #[async_trait]
 impl Backend for Builtin {
     fn plan(&self, call: &Call) -> Result<Plan, Refusal> {
-        let kit = self.kit(call, None, &self.toolbox)?;
+        let kit = self.kit(call, None, &self.toolbox, Stocking::Unstarted)?;
         let mut routes = self.router.routes(wanted(None, call, &kit))?;
         if let Some(route) = routes.iter().find(|route| route.program.is_some() && call.session.is_some()) {
             return Err(Refusal::Unsupported(format!(
@@ -91,7 +127,7 @@ impl Backend for Builtin {
 
     async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt> {
         let toolbox = self.toolbox.at(&job.workspace);
-        let kit = self.kit(&job.call, Some(&job.plan.model), &toolbox).map_err(halt)?;
+        let kit = self.stocked_kit(&job, &toolbox, host).await?;
         let moved = (!Arc::ptr_eq(&toolbox, &self.toolbox)).then(|| Box::new(self.programs.at(toolbox.clone())));
         let programs = moved.as_deref().unwrap_or(&self.programs);
         let (call, planned) = (job.call.clone(), job.plan.model.clone());
@@ -112,7 +148,7 @@ fn wanted<'a>(planned: Option<&'a str>, call: &'a Call, kit: &Kit) -> Wanted<'a>
         effort,
         fallback: &call.fallback,
         planned,
-        tools: !kit.allowance.tools.is_empty(),
+        tools: !kit.allowance.tools.is_empty() || !kit.shelf.servers.is_empty(),
         stall,
     }
 }

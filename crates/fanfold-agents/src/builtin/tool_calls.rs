@@ -9,14 +9,17 @@ use futures_util::{FutureExt, future::join_all};
 
 use super::{
     agent::Agent,
+    mcp::Shelved,
     words::{self, Cue},
 };
 
 /// Keeps a turn of very many reads from holding all their files open at once.
 const READS_AT_ONCE: usize = 16;
 
-enum Verdict {
+pub enum Verdict {
     Run(Tool),
+    /// An MCP tool, with the call as it gets it.
+    Serve(Shelved, ToolCall),
     /// The result is known without running anything.
     Settled(Output),
 }
@@ -25,13 +28,14 @@ impl Agent<'_> {
     /// Each result is durable before a later call can change anything, so only the first without one may have run.
     pub fn settle_doubt(&mut self) {
         let Some(call) = self.conversation.pending().next().filter(|_| !self.conversation.is_held()) else { return };
-        let Verdict::Run(tool) = self.judge(call) else { return };
-        if tool.only_reads() {
-            return;
-        }
+        let is_file_tool = match self.judge(call) {
+            Verdict::Run(tool) if !tool.only_reads() => tool != Tool::Bash,
+            Verdict::Serve(shelved, _) if !shelved.tool.only_reads => false,
+            _ => return,
+        };
         let mut output = error(words::IN_DOUBT);
         let path = match call.input["file_path"].as_str() {
-            Some(path) if tool != Tool::Bash => footprint_path(&self.kit.toolbox.setup().workspace, path),
+            Some(path) if is_file_tool => footprint_path(&self.kit.toolbox.setup().workspace, path),
             _ => Footprint::ANYWHERE.to_owned(),
         };
         output.footprint.read.insert(path.clone());
@@ -54,6 +58,7 @@ impl Agent<'_> {
             }
             Verdict::Run(tool) if tool.only_reads() => self.read_together().await?,
             Verdict::Run(tool) => self.change(tool).await?,
+            Verdict::Serve(shelved, call) => Box::pin(self.use_server(&shelved, &call)).await?,
         }
         Ok(())
     }
@@ -89,7 +94,7 @@ impl Agent<'_> {
         Ok(())
     }
 
-    async fn clear_to_change(&mut self) -> Result<(), Halt> {
+    pub async fn clear_to_change(&mut self) -> Result<(), Halt> {
         self.check_not_paused()?;
         if self.conversation.is_held() {
             self.cue(Cue::Released);
@@ -98,7 +103,7 @@ impl Agent<'_> {
         self.check_not_paused()
     }
 
-    fn hold(&mut self) {
+    pub fn hold(&mut self) {
         if !self.conversation.is_held() {
             self.cue(Cue::Held);
         }
@@ -110,7 +115,7 @@ impl Agent<'_> {
 
     async fn run(&self, tool: Tool, call: &ToolCall) -> Output {
         self.host.progress(Activity::Tool { headline: call.headline() });
-        let (toolbox, using) = (&self.kit.toolbox, Use { tool, call, host: self.host });
+        let (toolbox, using) = (&self.kit.toolbox, Use { tool: Some(tool), call, host: self.host });
         let cleared = match toolbox.clear(using).await {
             Ok(cleared) => cleared,
             Err(output) => return output,
@@ -121,7 +126,7 @@ impl Agent<'_> {
     }
 
     async fn run_search(&self, call: &ToolCall) -> Result<Output, Halt> {
-        let (toolbox, using) = (&self.kit.toolbox, Use { tool: Tool::WebSearch, call, host: self.host });
+        let (toolbox, using) = (&self.kit.toolbox, Use { tool: Some(Tool::WebSearch), call, host: self.host });
         let cleared = match toolbox.clear(using).await {
             Ok(cleared) => cleared,
             Err(output) => return self.host.cancelled().now_or_never().map_or(Ok(output), |()| Err(Halt::Stopped)),
@@ -146,6 +151,9 @@ impl Agent<'_> {
             _ if self.conversation.answer_demanded() => error(words::NO_MORE_TOOLS),
             (_, Some(tool)) if self.kit.allowance.tools.contains(&tool) => return Verdict::Run(tool),
             (_, known) => {
+                if let Some(verdict) = self.judge_for_servers(call) {
+                    return verdict;
+                }
                 let offered: Vec<_> = self.kit.preamble.tools.iter().map(|tool| &*tool.name).collect();
                 let offered = if offered.is_empty() { "none".to_owned() } else { offered.join(", ") };
                 let mut output = error(format!("You have no tool named {}. Your tools: {offered}.", call.name));
@@ -168,13 +176,13 @@ impl Agent<'_> {
         Denial { tool: tool.name().to_owned(), reason, needs }
     }
 
-    fn record_result(&mut self, Output { content, is_error, footprint }: Output) {
+    pub fn record_result(&mut self, Output { content, is_error, footprint }: Output) {
         let Some(id) = self.conversation.pending().next().map(|call| call.id.clone()) else { return };
         self.record_touching(Turn::ToolResult(ToolResult { id, content, is_error }), footprint);
     }
 }
 
-fn error(text: impl Into<String>) -> Output {
+pub fn error(text: impl Into<String>) -> Output {
     Output { content: Content::Text(text.into()), is_error: true, footprint: Footprint::default() }
 }
 

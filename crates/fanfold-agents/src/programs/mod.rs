@@ -13,7 +13,6 @@ mod codex;
 mod exchange;
 mod mcp;
 mod recap;
-mod scrub;
 mod search;
 mod session;
 mod speaker;
@@ -100,7 +99,7 @@ impl Programs {
 
     /// Makes a program's words fit to show and to record.
     fn scrub(&self, words: &str) -> String {
-        scrub::scrub(words, &self.setup.env)
+        fanfold_tools::scrub(words, &self.setup.env)
     }
 
     fn slots(&self) -> &Semaphore {

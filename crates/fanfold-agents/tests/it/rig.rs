@@ -67,6 +67,7 @@ impl Rig {
         let backend = Builtin::new(
             Arc::new(router),
             BuiltinSetup {
+                servers: Vec::new(),
                 instructions: INSTRUCTIONS.into(),
                 toolbox,
                 searxng_url: None,

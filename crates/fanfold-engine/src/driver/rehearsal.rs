@@ -7,7 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use fanfold_core::{Action, Asked, CallId, Ending, Event, Footprint, Halt, Outcome, Plan, Reason, Schema, Turn};
+use fanfold_core::{
+    Action, Asked, CallId, Cause, Ending, Event, Failure, Footprint, Halt, Outcome, Plan, Reason, Schema, Turn,
+};
 use serde_json::Value;
 
 use super::{Leg, Link, Surroundings};
@@ -26,6 +28,8 @@ pub struct RehearsedCall {
     pub asked: Asked,
     /// It was asked after a stand-in was given, so the real leg may differ.
     pub provisional: bool,
+    /// It is a command that was cut off, and that will throw and not run.
+    pub in_doubt: bool,
 }
 
 pub async fn rehearse(
@@ -44,11 +48,16 @@ pub async fn rehearse(
         let inputs = match engine.next_effect().expect("with no real waits, the engine always has an effect") {
             Effect::Append(stamped, _) => {
                 if let Event::Asked(asked) = stamped.event {
-                    calls.push(RehearsedCall { asked, provisional });
+                    calls.push(RehearsedCall { asked, provisional, in_doubt: false });
                 }
                 vec![Input::Durable(stamped.seq)]
             }
             Effect::Script(input) => vec![Input::Stepped(link.step(input).await.step)],
+            Effect::Start(start) if is_in_doubt(&start, journal)? => {
+                calls.iter_mut().filter(|call| call.asked.call == start.id).for_each(|call| call.in_doubt = true);
+                let failure = Failure::new(Cause::InDoubt, format!("{} is in doubt", start.id));
+                vec![Input::Job(start.id, Report::Ended(Err(failure.into())))]
+            }
             Effect::Start(start) => {
                 provisional = true;
                 let replaces = engine.past().history.record(start.id).replaces;
@@ -59,6 +68,11 @@ pub async fn rehearse(
         };
         inputs.into_iter().for_each(|input| engine.handle(input, Now::default()));
     }
+}
+
+fn is_in_doubt(start: &Start, journal: &Journal) -> Result<bool, JournalError> {
+    let Some(after) = start.conversation.filter(|_| start.call.step.is_some()) else { return Ok(false) };
+    Ok(Turn::leave_doubt(&journal.turns(start.id, after)?))
 }
 
 fn stand_in(Start { id, call, .. }: &Start, replaces: Option<CallId>, before: &History) -> [Report; 2] {

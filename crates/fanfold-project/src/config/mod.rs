@@ -39,7 +39,8 @@ impl ConfigLayer {
             let path = place.folder.join(PROJECT_FILE);
             Self::load_within(&path, &layout.show(&path), &place.reach).transpose()
         };
-        layout.project().into_iter().find_map(load).transpose()
+        let layer = layout.project().into_iter().find_map(load).transpose()?;
+        Ok(layer.map(|layer| Self { path: layout.in_tree(&layer.path), ..layer }))
     }
 
     fn load_within(path: &Path, shown_as: &str, reach: &Reach) -> Result<Option<Self>, ScriptError> {

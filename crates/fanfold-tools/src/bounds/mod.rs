@@ -140,6 +140,7 @@ impl Bounds {
         stores.retain(|store| self.drawn(store) != Zone::System && Some(store) != home.as_ref());
         self.add(Zone::Hidden, stores);
         self.add(Zone::Hidden, setup.hidden.iter().map(|path| real_path(path)));
+        self.add(Zone::Readable, setup.guards.opened.clone());
         self.add(Zone::Scratch, [self.scratch.clone()]);
         self.draw_fences();
         self.find_waypoints();

@@ -85,6 +85,7 @@ fn expand(bounds: &Bounds, landmarks: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
 
     let mut named = vec![bounds.helper.clone()];
     named.extend(bounds.fences.found(false).cloned());
+    named.extend_from_slice(&bounds.setup.guards.server_scripts);
     for hook in &bounds.setup.guards.hooks {
         // The folder too, since scripts load what lies beside them.
         named.extend(hook.scripts.iter().map(|script| script.0.clone()).chain([hook.folder.join(".claude/hooks")]));

@@ -1,11 +1,12 @@
 //! `PreToolUse` and `PostToolUse` hooks.
 
 mod process;
-mod scripts;
+pub(crate) mod scripts;
 
 use std::{borrow::Cow, sync::Arc};
 
-use fanfold_core::{Content, Footprint, Hook, HookEvent, Host, ToolCall, excerpt};
+use fancy_regex::Regex;
+use fanfold_core::{Content, Footprint, Hook, HookEvent, Host, ToolCall, ToolRule, excerpt};
 pub(crate) use scripts::content;
 pub use scripts::pin_scripts;
 use serde_json::{Value, json};
@@ -19,9 +20,28 @@ const SHOWN_CHARACTERS: usize = 80;
 /// One tool call, as hooks are told of it.
 #[derive(Clone, Copy)]
 pub struct Use<'a> {
-    pub tool: Tool,
+    /// `None` for an MCP server's.
+    pub tool: Option<Tool>,
     pub call: &'a ToolCall,
     pub host: &'a dyn Host,
+}
+
+impl Use<'_> {
+    fn judge(&self, bounds: &Bounds, input: &Value) -> Result<(), Rejection> {
+        match self.tool {
+            Some(tool) => permissions::judge(bounds, tool, input),
+            None => permissions::judge_mcp(&bounds.setup, &self.call.name),
+        }
+    }
+
+    fn fits(&self, bounds: &Bounds, rule: &ToolRule, input: &Value) -> bool {
+        self.tool.map_or_else(|| rule.names(&self.call.name), |tool| permissions::fits(bounds, rule, tool, input))
+    }
+
+    fn is_matched_by(&self, hook: &Hook) -> bool {
+        let fits = |pattern: &String| Regex::new(pattern).and_then(|it| it.is_match(&self.call.name)).unwrap_or(true);
+        self.tool.map_or_else(|| hook.mcp_tools.as_ref().is_some_and(fits), |tool| hook.tools.contains(&tool.name()))
+    }
 }
 
 /// A call that may go ahead.
@@ -42,14 +62,14 @@ impl Toolbox {
     /// Puts a call to the rules and then to each `PreToolUse` hook in turn. The error is the call's result.
     pub async fn clear<'a>(&self, using: Use<'a>) -> Result<Cleared<'a>, Output> {
         let mut cleared = Cleared { input: Cow::Borrowed(&using.call.input), notes: Vec::new() };
-        // `run` judges every other call.
-        if self.hooks(HookEvent::PreToolUse, using.tool).next().is_none() && using.tool != Tool::WebSearch {
+        let is_judged_later = using.tool.is_some_and(|tool| tool != Tool::WebSearch);
+        if is_judged_later && self.hooks(HookEvent::PreToolUse, using).next().is_none() {
             return Ok(cleared);
         }
         let bounds = self.drawn().await;
         let judged = async {
-            permissions::judge(bounds, using.tool, &cleared.input)?;
-            for hook in self.hooks(HookEvent::PreToolUse, using.tool) {
+            using.judge(bounds, &cleared.input)?;
+            for hook in self.hooks(HookEvent::PreToolUse, using) {
                 let verdict = tokio::select! {
                     biased;
                     () = using.host.cancelled() => return Err(Rejection::cancelled()),
@@ -66,7 +86,7 @@ impl Toolbox {
                 }
                 cleared.notes.extend(verdict.context);
                 if let Some(input) = verdict.input {
-                    permissions::judge(bounds, using.tool, &input)?;
+                    using.judge(bounds, &input)?;
                     cleared.input = Cow::Owned(input);
                 }
             }
@@ -74,13 +94,13 @@ impl Toolbox {
         };
         match judged.await {
             Ok(()) => Ok(cleared),
-            Err(rejection) => Err(Output::of(using.tool, Err(rejection), Footprint::default())),
+            Err(rejection) => Err(Output::named(&using.call.name, Err(rejection), Footprint::default())),
         }
     }
 
     /// Shows a call that succeeded to the `PostToolUse` hooks, and adds what any hook had to say to its output.
     pub async fn follow_up(&self, using: Use<'_>, Cleared { input, mut notes }: Cleared<'_>, output: &mut Output) {
-        for hook in self.hooks(HookEvent::PostToolUse, using.tool).filter(|_| !output.is_error) {
+        for hook in self.hooks(HookEvent::PostToolUse, using).filter(|_| !output.is_error) {
             let bounds = self.drawn().await;
             let verdict = tokio::select! {
                 biased;
@@ -97,8 +117,8 @@ impl Toolbox {
         }
     }
 
-    fn hooks(&self, event: HookEvent, tool: Tool) -> impl Iterator<Item = &Hook> {
-        self.setup().guards.hooks.iter().filter(move |hook| hook.event == event && hook.tools.contains(&tool.name()))
+    fn hooks(&self, event: HookEvent, using: Use<'_>) -> impl Iterator<Item = &Hook> {
+        self.setup().guards.hooks.iter().filter(move |hook| hook.event == event && using.is_matched_by(hook))
     }
 }
 
@@ -113,7 +133,7 @@ async fn consult(
     input: &Value,
     response: Option<&Content>,
 ) -> Result<Verdict, String> {
-    if hook.condition.as_ref().is_some_and(|rule| !permissions::fits(bounds, rule, using.tool, input)) {
+    if hook.condition.as_ref().is_some_and(|rule| !using.fits(bounds, rule, input)) {
         return Ok(Verdict::default());
     }
     let answer = process::run(bounds, hook, message(bounds, hook, using, input, response).to_string()).await?;
@@ -143,7 +163,7 @@ async fn consult(
 fn message(bounds: &Bounds, hook: &Hook, using: Use<'_>, input: &Value, response: Option<&Content>) -> Value {
     let mut input = input.clone();
     // Hooks are written for absolute paths, and one that guards a file must not be led past it by a link.
-    for field in ["file_path", "path"] {
+    for field in ["file_path", "path"].into_iter().filter(|_| using.tool.is_some()) {
         if let Some(place) = input[field].as_str().and_then(|path| bounds.locate(path).ok()) {
             input[field] = place.host.to_string_lossy().into();
         }
@@ -153,14 +173,15 @@ fn message(bounds: &Bounds, hook: &Hook, using: Use<'_>, input: &Value, response
         "session_id": format!("fanfold-{}", std::process::id()),
         "cwd": bounds.workspace.to_string_lossy(),
         "permission_mode": "dontAsk",
-        "tool_name": using.tool.name(),
+        "tool_name": using.call.name,
         "tool_use_id": using.call.id,
         "tool_input": input,
     });
     if let Some(content) = response {
         let text = if let Content::Text(text) = content { text } else { "" };
         message["tool_response"] = match using.tool {
-            Tool::Bash => json!({ "stdout": text, "stderr": "", "interrupted": false }),
+            None => json!([{ "type": "text", "text": text }]),
+            Some(Tool::Bash) => json!({ "stdout": text, "stderr": "", "interrupted": false }),
             _ => json!({ "filePath": input["file_path"], "success": true, "content": text }),
         };
     }

@@ -38,7 +38,7 @@ pub(super) async fn run(bounds: &Arc<Bounds>, hook: &Hook, input: String) -> Res
 }
 
 fn job(bounds: &Bounds, hook: &Hook, input: String) -> Result<Job, String> {
-    if let Some((path, _)) = hook.scripts.iter().find(|(path, digest)| scripts::content(path) != *digest) {
+    if let Some(path) = scripts::changed(&hook.scripts) {
         return Err(format!("was not run, since {} has changed during the run", bounds.show(path)));
     }
     let mut environment: Environment = bounds.setup.env.iter().cloned().collect();

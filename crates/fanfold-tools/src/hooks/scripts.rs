@@ -20,34 +20,49 @@ const MAX_HASHED_BYTES: u64 = 16 << 20;
 
 /// Notes each script that `hook` names in its folder or in `workspace`, as it is now.
 pub fn pin_scripts(hook: &mut Hook, workspace: &Path, home: Option<&Path>) {
-    let scripts = named(hook, home).into_iter();
-    let inside = scripts.filter(|path| path.starts_with(&hook.folder) || path.starts_with(workspace));
-    hook.scripts = inside.map(|path| (content(&path), path)).map(|(digest, path)| (path, digest)).collect();
+    hook.scripts = pinned(&hook.command, &hook.folder, workspace, home);
+}
+
+/// The same for any command that runs in `project`.
+pub(crate) fn pinned(
+    command: &str,
+    project: &Path,
+    workspace: &Path,
+    home: Option<&Path>,
+) -> Vec<(PathBuf, Option<Digest>)> {
+    let scripts = named(command, project, home).into_iter();
+    let inside = scripts.filter(|path| path.starts_with(project) || path.starts_with(workspace));
+    inside.map(|path| (content(&path), path)).map(|(digest, path)| (path, digest)).collect()
+}
+
+/// One that is no longer as it was when it was pinned.
+pub(crate) fn changed(scripts: &[(PathBuf, Option<Digest>)]) -> Option<&Path> {
+    scripts.iter().find(|(path, digest)| content(path) != *digest).map(|(path, _)| path.as_path())
 }
 
 /// `PYTHONSAFEPATH` also keeps a script from importing what lies beside it. These are the folders where that is safe.
 pub(super) fn python_folders(bounds: &Bounds, hook: &Hook) -> Vec<PathBuf> {
-    let scripts = named(hook, bounds.home.as_deref()).into_iter();
+    let scripts = named(&hook.command, &hook.folder, bounds.home.as_deref()).into_iter();
     let scripts = scripts.filter(|path| path.extension().is_none_or(|it| it == "py") && path.is_file());
     let protected = real_path(&hook.folder.join(".claude/hooks"));
     let folders = scripts.filter_map(|script| Some(real_path(&script).parent()?.to_owned()));
     folders.filter(|folder| folder.starts_with(&protected) || !is_plantable(bounds, folder)).collect()
 }
 
-fn named(hook: &Hook, home: Option<&Path>) -> BTreeSet<PathBuf> {
-    let reach = Reach::of(&hook.command);
+fn named(command: &str, project: &Path, home: Option<&Path>) -> BTreeSet<PathBuf> {
+    let reach = Reach::of(command);
     let resolve = |word: &Word, folder: &Path| match (word.text.rsplit_once(UNKNOWN), word.text.strip_prefix("~/")) {
         (Some((_, rest)), _) if word.source.contains("HOME") => Some(home?.join(rest.strip_prefix('/')?)),
         // Whichever way it is spelt, a variable ahead of a path stands for the project.
-        (Some((_, rest)), _) => Some(hook.folder.join(rest.strip_prefix('/')?)),
+        (Some((_, rest)), _) => Some(project.join(rest.strip_prefix('/')?)),
         (_, Some(rest)) => Some(home?.join(rest)),
         _ => Some(folder.join(&word.text)),
     };
     let entered = reach.parts.iter().filter_map(|part| match &part.words[..] {
-        [program, folder] if base_name(program) == "cd" => resolve(folder, &hook.folder),
+        [program, folder] if base_name(program) == "cd" => resolve(folder, project),
         _ => None,
     });
-    let folders: Vec<_> = entered.chain([hook.folder.clone()]).collect();
+    let folders: Vec<_> = entered.chain([project.to_owned()]).collect();
     let mut scripts = BTreeSet::new();
     for part in &reach.parts {
         let interprets = part.words.first().is_some_and(is_interpreter);

@@ -76,7 +76,7 @@ impl Setup {
         let is_mounted = |ban: &Ban| fences::hides(ban).is_some() && self.policy.sandbox == Sandbox::Full;
         let applies = |ban: &&Ban| !is_mounted(ban) && Tool::ALL.iter().any(|tool| concerns(&ban.rule, *tool));
         let ban = in_force(self).find(applies).map(|ban| format!("the rule {} in {}", ban.rule, ban.source));
-        let hook = self.guards.hooks.iter().find(|hook| hook.event == HookEvent::PreToolUse);
+        let hook = self.guards.hooks.iter().find(|hook| hook.event == HookEvent::PreToolUse && !hook.tools.is_empty());
         ban.or_else(|| Some(format!("the PreToolUse hook `{}`", excerpt(&hook?.command, SHOWN_CHARACTERS))))
     }
 
@@ -115,6 +115,11 @@ pub(crate) fn judge(bounds: &Bounds, tool: Tool, input: &Value) -> Result<(), Re
         }
     }
     whole(true)
+}
+
+/// A pattern cannot be told to fit an MCP tool's arguments, so a ban that has one holds for every call.
+pub(crate) fn judge_mcp(setup: &Setup, tool: &str) -> Result<(), Rejection> {
+    in_force(setup).find(|ban| ban.rule.names(tool)).map_or(Ok(()), |ban| Err(refusal(ban, &format!("using {tool}"))))
 }
 
 /// A rule may use either of a skill's names.

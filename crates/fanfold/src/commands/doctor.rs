@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::ExitCode};
 
-use fanfold_core::{Content, Policy, Refusal, Sandbox, Settings, TIERS};
+use fanfold_core::{Content, McpAddress, Policy, Refusal, Sandbox, Settings, TIERS};
 use fanfold_models::{Router, Wanted};
 use fanfold_tools::{Access, Tool, Toolbox};
 use serde::Serialize;
@@ -13,7 +13,7 @@ use crate::{
     error::{FAILED, Result},
     machine::Machine,
     runs::RunFolder,
-    site::{Site, project_at, settings_files},
+    site::{Site, mcp_files, project_at, settings_files},
     trust::Powers,
     ui::{Table, Ui, clean_line},
 };
@@ -60,6 +60,7 @@ pub async fn doctor(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode>
     if let Err(error) = site.layers.check(&router) {
         findings.push(Finding::ok("Config", "models", error.to_string()).but(State::Broken, "correct the name"));
     }
+    findings.extend(servers(&site));
     findings.extend(providers(&router));
     findings.extend(tiers(&router));
     findings.extend(this_machine(&site, &router).await);
@@ -105,6 +106,36 @@ fn read_config(machine: &Machine) -> (Site, Vec<Finding>) {
         }
     }
     (Site::new(machine, &machine.cwd, project, layers), findings)
+}
+
+/// Starts none of them.
+fn servers(Site { project, workspace, machine, .. }: &Site) -> Vec<Finding> {
+    let found = |name: &str, detail: String| Finding::ok("MCP servers", name, detail);
+    let settings = settings_files(project, workspace, machine, true).unwrap_or_default();
+    let files = match mcp_files(project, workspace, &settings) {
+        Ok(files) => files,
+        Err(error) => return vec![found("file", error.detail.to_string()).but(State::Broken, "mend the file")],
+    };
+    let mut findings = Vec::new();
+    for file in files {
+        let is_trusted = Powers::of_servers(&file).is_none_or(|powers| powers.is_trusted(machine));
+        findings.extend(file.servers.iter().map(|server| {
+            // Not its arguments or its whole address, which may hold a key.
+            let what = match &server.address {
+                McpAddress::Command { words, .. } => format!("runs {}", words[0]),
+                McpAddress::Http { .. } => "over HTTP".into(),
+            };
+            let finding = found(&server.name, format!("{what}, from {}", machine.shorten(&file.path)));
+            if is_trusted {
+                finding
+            } else {
+                finding.but(State::Broken, "it is not trusted: review it with `fanfold trust`")
+            }
+        }));
+        findings
+            .extend(file.warnings.into_iter().map(|why| Finding { state: State::Missing, ..found("left out", why) }));
+    }
+    findings
 }
 
 fn providers(router: &Router) -> impl Iterator<Item = Finding> {

@@ -74,8 +74,9 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     if let Some(path) = &order.script_path {
         // A script inside the workspace has moved with it.
         let path = path.strip_prefix(&launch.workspace).map_or_else(|_| path.clone(), |inside| workspace.join(inside));
-        if path.exists() {
-            order.script = fanfold_project::load_script(&path, &machine.shorten(&path))?;
+        let source = order.site.project.source_of(&path);
+        if source.exists() {
+            order.script = fanfold_project::load_script(&source, &machine.shorten(&path))?;
         } else {
             ui.note(&format!("{} is gone, so the run's own copy of it is used", machine.shorten(&path)));
         }

@@ -70,13 +70,18 @@ fn load(workflow: &str, site: &Site) -> Result<(Option<PathBuf>, Script)> {
     let path = Path::new(workflow);
     if !workflow.contains('/') && !workflow.ends_with(".js") && !workflow.ends_with(".mjs") {
         match site.project.find_workflow(workflow) {
-            Ok((path, script)) => return Ok((Some(path), script)),
+            Ok((path, script)) => return Ok((Some(site.project.in_tree(&path)), script)),
             Err(error) if Path::new(&format!("{workflow}.js")).is_file() => {
                 return Err(error.with_hint(format!("to run the file here, name it in full: {workflow}.js")).into());
             }
             Err(error) if !path.is_file() => return Err(error.into()),
             Err(_) => {}
         }
+    }
+    let source = site.project.source_of(&site.machine.cwd.join(path));
+    if let (Some(commit), true) = (&site.commit, site.project.in_tree(&source) != source) {
+        let script = fanfold_project::load_script(&source, &format!("{commit:.12}:{workflow}"))?;
+        return Ok((Some(site.project.in_tree(&source)), script));
     }
     let script = fanfold_project::load_script(path, workflow)?;
     Ok((path.canonicalize().ok().filter(|path| path.is_file()), script))

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
-    site::{project_at, settings_files},
+    site::{mcp_files, project_from, settings_files},
     trust::Powers,
     ui::Ui,
 };
@@ -18,12 +18,17 @@ pub struct Args {
     /// Take the trust back
     #[arg(long, conflicts_with = "yes")]
     revoke: bool,
+    /// Review the files of this commit, for a run with the same flag
+    #[arg(long, value_name = "REF")]
+    config_from: Option<String>,
 }
 
 pub fn trust(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
-    let project = project_at(&machine.cwd, machine);
+    let (project, _) = project_from(args.config_from.as_deref(), &machine.cwd, machine)?;
     let mut all = Vec::from_iter(project.config()?.as_ref().and_then(Powers::of_config));
-    all.extend(settings_files(&project, &machine.cwd, machine, true)?.iter().filter_map(Powers::of_settings));
+    let settings = settings_files(&project, &machine.cwd, machine, true)?;
+    all.extend(settings.iter().filter_map(Powers::of_settings));
+    all.extend(mcp_files(&project, &machine.cwd, &settings)?.iter().filter_map(Powers::of_servers));
     if all.is_empty() {
         ui.say("Nothing in this project needs trust.");
         return Ok(ExitCode::SUCCESS);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use fanfold_core::{Ending, RunState};
+use fanfold_core::{Cause, Ending, RunState};
 use fanfold_engine::{Rehearsal, RehearsedCall};
 use serde_json::json;
 
@@ -18,7 +18,7 @@ impl Ui {
         as_json: bool,
     ) -> Result<()> {
         let reused = calls.iter().filter(|call| call.asked.reason.replays()).count();
-        let to_run = calls.len() - reused;
+        let to_run = calls.iter().filter(|call| action(call) == "run").count();
         let asked: HashSet<_> = calls.iter().map(|call| call.asked.call).collect();
         let unasked: Vec<_> = before.calls().map(|call| call.id()).filter(|id| !asked.contains(id)).collect();
         let cut_short = match ending {
@@ -34,11 +34,11 @@ impl Ui {
 
         let paint = self.out;
         let mut table = Table::new(paint, &["call", "label", "action", "why"]);
-        for RehearsedCall { asked, provisional } in calls {
+        for call @ RehearsedCall { asked, provisional, .. } in calls {
             let mark = if *provisional { "*" } else { "" };
-            let action = if asked.reason.replays() { paint.good("reuse") } else { paint.warn("run") };
+            let action = if asked.reason.replays() { paint.good(action(call)) } else { paint.warn(action(call)) };
             let title = clean_line(asked.title(), format::TITLE_WIDTH);
-            table.row(vec![asked.call.to_string(), title, action + mark, clean(&asked.reason.to_string())]);
+            table.row(vec![asked.call.to_string(), title, action + mark, clean(&why(call))]);
         }
         let mut lines = vec![table.render(), String::new()];
         if calls.iter().any(|call| call.provisional) {
@@ -53,13 +53,27 @@ impl Ui {
     }
 }
 
-fn as_value(RehearsedCall { asked, provisional }: &RehearsedCall) -> serde_json::Value {
+fn action(call: &RehearsedCall) -> &'static str {
+    match (call.in_doubt, call.asked.reason.replays()) {
+        (true, _) => "throw",
+        (_, true) => "reuse",
+        (_, false) => "run",
+    }
+}
+
+fn why(RehearsedCall { asked, in_doubt, .. }: &RehearsedCall) -> String {
+    let doubt = || format!("it was cut off and may have taken effect; --redo {} runs it again", asked.call);
+    if *in_doubt { doubt() } else { asked.reason.to_string() }
+}
+
+fn as_value(call @ RehearsedCall { asked, provisional, in_doubt }: &RehearsedCall) -> serde_json::Value {
+    let reason = if *in_doubt { json!(Cause::InDoubt) } else { json!(asked.reason)["reason"].take() };
     json!({
         "call": asked.call,
         "label": asked.title(),
-        "action": if asked.reason.replays() { "reuse" } else { "run" },
-        "reason": json!(asked.reason)["reason"],
-        "message": asked.reason.to_string(),
+        "action": action(call),
+        "reason": reason,
+        "message": why(call),
         "provisional": provisional,
     })
 }

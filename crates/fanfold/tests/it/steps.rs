@@ -156,7 +156,9 @@ fn an_interrupted_command_runs_again_unless_it_could_reach_the_outside() {
             assert_eq!(rig.resume(&[]).result(), 0);
             continue;
         }
+        assert_ne!(rig.plan(&["--redo", "c1"]), ["in_doubt"]);
         for _ in 0..2 {
+            assert_eq!(rig.plan(&[]), ["in_doubt"]);
             assert_eq!(column(&rig.resume(&[]).says("--redo c1").report(1)["failures"], "cause"), ["in_doubt"]);
         }
         assert_eq!(rig.resume(&["--redo", "c1"]).result(), 0);

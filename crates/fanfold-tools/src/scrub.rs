@@ -22,14 +22,19 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
 }
 
+/// For an error, in which whatever looks like a key is better lost.
 pub fn scrub(words: &str, environment: &[(OsString, OsString)]) -> String {
+    let struck = strike(&COLOURS.replace_all(words, ""), environment);
+    SHAPES.replace_all(&struck, format!("${{1}}${{2}}{STRUCK}${{3}}")).into_owned()
+}
+
+/// Takes out only the keys in `environment`, so that ids and hashes stay.
+pub(crate) fn strike(words: &str, environment: &[(OsString, OsString)]) -> String {
     let variables = environment.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())));
     let mut secrets: Vec<_> = variables.filter(|(name, value)| is_secret(name, value)).map(|pair| pair.1).collect();
     // One may be part of another.
     secrets.sort_unstable_by_key(|secret| Reverse(secret.len()));
-    let plain = COLOURS.replace_all(words, "").into_owned();
-    let struck = secrets.into_iter().fold(plain, |text, secret| text.replace(secret, STRUCK));
-    SHAPES.replace_all(&struck, format!("${{1}}${{2}}{STRUCK}${{3}}")).into_owned()
+    secrets.into_iter().fold(words.to_owned(), |text, secret| text.replace(secret, STRUCK))
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
