@@ -2,7 +2,7 @@
 
 use fanfold_core::{
     Effort::{self, High, Low, Max, Medium, Xhigh},
-    ModelConfig,
+    ModelConfig, Usage,
 };
 
 use crate::price::{Price, Rates};
@@ -188,6 +188,15 @@ pub fn find(id: &str) -> Option<Model> {
     };
     let listed = vendor.models.iter().find(|(name, _)| is_named(name));
     Some(listed.map_or_else(|| vendor.unlisted(id), |(_, model)| *model))
+}
+
+/// How many dollars less these tokens cost at list prices than with no cache. Writes that nothing reads make it
+/// negative. `None` for a model with no listed price.
+pub fn cache_saving(id: &str, usage: Usage) -> Option<f64> {
+    let price = find(id).filter(|model| !model.estimated)?.price;
+    let uncached =
+        Usage { input_tokens: usage.prompt_tokens(), output_tokens: usage.output_tokens, ..Usage::default() };
+    Some(price.of(uncached).dollars() - price.of(usage).dollars())
 }
 
 fn bare(id: &str) -> &str {
