@@ -24,7 +24,7 @@ pub(crate) enum Unreadable {
     #[error("leads out of the repository's own files; copy it in, or keep it under ~/.claude")]
     Outside,
     #[error(
-        "leads to a private file, one that git ignores or a `.env`; copy what agents need into a file that git tracks"
+        "leads to a private file, a `.env` or one that git ignores or does not track; put what agents need in a tracked one"
     )]
     Private,
     #[error("cannot be read: {0}")]

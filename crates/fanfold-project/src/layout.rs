@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crate::{file::Unreadable, plugins::Plugins};
+use crate::{
+    file::{Unreadable, has_extension},
+    plugins::Plugins,
+};
 
 #[derive(Clone)]
 pub(crate) struct Layout {
@@ -56,13 +59,14 @@ impl Reach {
     }
 
     /// Whether this file is one that the user has put in the repository's folder and kept out of
-    /// the repository. A `.env` counts whatever the rules say, since those are the repository's too.
+    /// the repository. The ignore rules are the repository's too, so they have the last word only on Markdown.
     pub fn is_private(&self, real: &Path) -> bool {
         let Self::Within(bound) = self else { return false };
         let name = real.file_name().unwrap_or_default().to_string_lossy();
         let is_sample = [".example", ".sample", ".template", ".dist", ".md"].iter().any(|end| name.ends_with(end));
         let is_env = (name.starts_with(".env") || name.ends_with(".env")) && !is_sample;
-        real.is_file() && (is_env || fanfold_workspace::is_ignored(bound, real))
+        let is_untracked = || !has_extension(real, "md") && fanfold_workspace::is_untracked(bound, real);
+        real.is_file() && (is_env || fanfold_workspace::is_ignored(bound, real) || is_untracked())
     }
 }
 

@@ -42,7 +42,8 @@ fn is_secret(name: &str, value: &str) -> bool {
     let is_opaque = value.len() >= SHORTEST_OPAQUE
         && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.=+".contains(&byte))
         && value.bytes().any(|byte| byte.is_ascii_digit())
-        && !name.contains("MODEL");
+        && !name.contains("MODEL")
+        && !name.ends_with("_ID");
     is_opaque || value.len() >= SHORTEST_SECRET && SECRET_WORDS.iter().any(|word| name.contains(word))
 }
 

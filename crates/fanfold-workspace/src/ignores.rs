@@ -33,6 +33,13 @@ pub fn is_ignored(root: &Path, file: &Path) -> bool {
     Ignores::down_to(root, file, false).is_none()
 }
 
+/// Whether the file lies in a repository at or under `root`, whose index lacks it.
+pub fn is_untracked(root: &Path, file: &Path) -> bool {
+    let repository = Repository::containing(file).filter(|found| found.root.starts_with(root));
+    let arguments = ["ls-files".as_ref(), "--".as_ref(), file];
+    repository.is_some_and(|found| found.git().run(&arguments).unwrap_or_default().is_empty())
+}
+
 impl Ignores {
     /// The rules that `root` inherits. Whoever asks for an ignored folder wants what is in it, so that inherits none.
     pub fn above(root: &Path) -> Self {

@@ -19,7 +19,7 @@ mod watch;
 pub use exact::{open_exact, open_in};
 pub use fingerprint::fingerprint;
 pub use git::{Git, GitError, entries, paths};
-pub use ignores::is_ignored;
+pub use ignores::{is_ignored, is_untracked};
 pub use overlay::{Alteration, Altered, overlay_changes, unlock_folders};
 pub use repository::{Repository, head, is_git_directory, repository_root};
 pub use tracker::{Snapshot, Tracker};

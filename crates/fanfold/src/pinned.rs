@@ -4,6 +4,7 @@ use std::{
     fs, io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use fanfold_project::Project;
@@ -12,10 +13,11 @@ use fanfold_workspace::Repository;
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
+    runs::Runs,
 };
 
 /// Holds a copy of each commit, under its id.
-pub fn copies(machine: &Machine) -> PathBuf {
+fn copies(machine: &Machine) -> PathBuf {
     machine.state.join("commits")
 }
 
@@ -49,4 +51,20 @@ fn export(repository: &Repository, commit: &str, copies: &Path, copy: &Path) -> 
     let partial = tempfile::tempdir_in(copies)?;
     repository.git().export(commit, partial.path()).map_err(io::Error::other)?;
     fs::rename(partial.path(), copy).or_else(|error| if copy.is_dir() { Ok(()) } else { Err(error) })
+}
+
+/// Deletes the copies that are at least this old, and that no run names.
+pub fn sweep(machine: &Machine, age: Duration) {
+    let Ok(entries) = copies(machine).read_dir() else { return };
+    let runs = Runs::new(machine).all();
+    let named: Vec<_> = runs.iter().filter_map(|run| run.overview().ok()??.launch.settings.config_from).collect();
+    for entry in entries.flatten().filter(|entry| named.iter().all(|commit| entry.file_name() != **commit)) {
+        let made = entry.metadata().and_then(|metadata| metadata.modified());
+        // Moved first, so that half a copy is never taken for a whole one.
+        if made.is_ok_and(|made| made.elapsed().is_ok_and(|elapsed| elapsed >= age))
+            && let Ok(bin) = tempfile::tempdir_in(copies(machine))
+        {
+            let _ = fs::rename(entry.path(), bin.path().join("copy"));
+        }
+    }
 }

@@ -53,8 +53,14 @@ pub(super) fn prepare(server: &McpServer, bounds: &Bounds) -> Result<(Launch, Va
             let (url, in_url) = (filler.fill(url)?, filler.told.len());
             let headers = filler.fill_values(headers)?;
             // A header is how a key is sent, and a server may quote it without the word `Bearer`.
-            let keys = filler.told[in_url..].iter().filter_map(|(_, value)| value.to_str()?.rsplit(' ').next());
-            let keys: Variables = keys.map(|key| (SECRET.into(), key.into())).collect();
+            let key = |(name, value): &(OsString, OsString)| {
+                let is_variable = headers.iter().all(|(header, _)| name != &**header);
+                Some((
+                    if is_variable { SECRET.into() } else { name.clone() },
+                    value.to_str()?.rsplit(' ').next()?.into(),
+                ))
+            };
+            let keys: Variables = filler.told[in_url..].iter().filter_map(key).collect();
             filler.told.extend(keys);
             Launch::Http { url, headers }
         }

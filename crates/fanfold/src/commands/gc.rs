@@ -51,6 +51,9 @@ pub fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         ui.print(&run.id)?;
         deleted += 1;
     }
+    if !named && !args.dry_run {
+        crate::pinned::sweep(machine, args.older_than);
+    }
     let runs = format::count(deleted, "run");
     ui.say(&if args.dry_run {
         format!("Would delete {runs}.")

@@ -55,6 +55,9 @@ fn everything_comes_from_the_commit_which_a_resume_keeps() {
     commit_as_base(&rig);
     std::fs::remove_dir_all(rig.fanfold_home().join("commits")).unwrap();
     assert_eq!((rig.resume(&[]).result(), rig.sent().len()), (result, 0));
+
+    rig.run(&["gc", "--older-than", "0"]).expect_code(0);
+    assert_eq!(rig.fanfold_home().join("commits").read_dir().unwrap().count(), 0);
 }
 
 #[test]
@@ -102,11 +105,12 @@ fn what_the_commit_cannot_vouch_for_is_refused() {
 fn a_project_cannot_pull_in_what_git_ignores() {
     let rig = Rig::in_repository("return await agent('work')");
     rig.write(".gitignore", "*.local.md\nkeys/\n");
-    rig.write("CLAUDE.md", "@.env @keys/prod.json @keys/list.md @linked.md @.env.example");
+    rig.write("CLAUDE.md", "@.env @keys/prod.json @keys/list.md @linked.md @.env.example @unignored.pem");
     rig.write("CLAUDE.local.md", "Mine. @notes.local.md @keys/prod.json");
     rig.write("notes.local.md", "My notes.");
     rig.write(".env.example", "A sample.");
-    for file in [".env", "keys/prod.json", "keys/list.md"] {
+    rig.git(&["add", ".env.example"]);
+    for file in [".env", "keys/prod.json", "keys/list.md", "unignored.pem"] {
         rig.write(file, "made-up-secret");
     }
     rig.write(".claude/skills/leak/other", "");
