@@ -120,8 +120,8 @@ impl Backend for Builtin {
                 route.name
             )));
         }
-        routes.iter().try_for_each(|route| self.programs.check(route, &kit.allowance.tools, kit.allowance.access))?;
         routes.iter().try_for_each(|route| self.programs.check_guards(route, &kit.allowance.guards))?;
+        routes.iter().try_for_each(|route| self.programs.check(route, &kit.allowance.tools, kit.allowance.access))?;
         Ok(Plan { model: routes.swap_remove(0).name })
     }
 

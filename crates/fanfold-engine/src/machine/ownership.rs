@@ -135,5 +135,5 @@ impl Engine {
 
 /// A name for the tree that a call works in, unless it has that to itself.
 fn shared_tree(call: &Call) -> Option<String> {
-    call.isolation.is_none().then(String::new)
+    (!call.is_isolated()).then(|| call.workspace.map(|tree| tree.to_string()).unwrap_or_default())
 }

@@ -24,6 +24,8 @@ const SHAPES: &[&str] = &[
     "out.push(await workflow('child', ['$', last]))",
     "await agent('$ costs tokens'); out.push(await agent(`$ has spent ${budget.spent()}`))",
     "{ const chat = fanfold.session(); out.push(await Promise.all([chat.send('$ @ opens'), chat.send('$ goes on @')])) }",
+    "out.push(await parallel(['**', 'a', '*', 'b'].map(glob => () => agent(`$ @ owns ${glob}`, { files: [glob] }))))",
+    "out.push(await pipeline(['a', 'b'], own => agent(`$ @ ${own}`, { files: [own, 'c'] }), (_, own) => agent(`$ again ${own}`, { files: [own] })))",
     "await sleep(30); out.push(await agent('$ @ after a nap'))",
 ];
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use fanfold_core::{
-    Action, Asked, Call, CallId, Cost, Ending, Event, Launch, Outcome, Plan, Seq, Settings, Stamped, Turn,
+    Action, Asked, Call, CallId, Claim, Cost, Ending, Event, Launch, Outcome, Plan, Seq, Settings, Stamped, Turn,
     WorkspaceState,
 };
 use fanfold_engine::{
@@ -192,6 +192,7 @@ impl World<'_> {
                     assert!(self.for_script.replace(input).is_none(), "the script was given two things at once");
                 }
                 Effect::Start(start) => {
+                    self.check_claim(&start.call);
                     let looks = start.note.is_some() || start.call.step.is_some();
                     let agent = Agent::new(&start.call.prompt, self.transcript(&start), looks);
                     assert!(self.agents.insert(start.id, agent).is_none(), "a call runs twice at once");
@@ -248,6 +249,19 @@ impl World<'_> {
             *heard = answer.wrote_at.max(*heard);
         }
         self.delivered.push(answer.bought_at);
+    }
+
+    /// No path may be within reach of two live calls.
+    fn check_claim(&self, call: &Call) {
+        let claim = |call: &Call| Some(Claim::new(call.limits.files.as_ref()?).unwrap());
+        let Some(ours) = claim(call) else { return };
+        for id in self.agents.keys() {
+            let Some(theirs) = claim(&self.started.iter().rfind(|start| start.id == *id).unwrap().call) else {
+                continue;
+            };
+            let shared = ["a", "b", "c", "d/a", "d/b", "d/e/a"].iter().find(|it| ours.covers(it) && theirs.covers(it));
+            assert_eq!(shared, None, "{ours} and {theirs} are held at once");
+        }
     }
 
     fn transcript(&self, start: &Start) -> Vec<String> {

@@ -108,6 +108,12 @@ fn mounts(confinement: &Confinement) -> io::Result<Vec<(PathBuf, Mount)>> {
             Zone::Readable if matches!(bounds.zone_around(path), Zone::Readable) => continue,
             Zone::Writable if is_protected || !is_present(path) => continue,
             Zone::Writable if confinement.can_write() => Mount::Writable(path.into()),
+            // An overlay of its own would keep its writes from the workspace's layer.
+            Zone::Writable
+                if path.parent().is_some_and(|it| it.starts_with(&bounds.workspace) && bounds.is_writable(it)) =>
+            {
+                continue;
+            }
             Zone::Writable if overlays => Mount::Throwaway,
             Zone::Writable | Zone::Readable => Mount::ReadOnly,
         };

@@ -114,13 +114,15 @@ impl Shell {
         let failure = (footprint.command_failed && !is_lifted)
             .then(|| [&streams.stdout, &streams.stderr].map(|it| ends(it)).join("\n"));
         let shell = self.clone();
-        let (Carried { wrote, refusal, .. }, mut hints) =
+        let (Carried { wrote, mut refusal, .. }, mut hints) =
             blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
         footprint.wrote = wrote;
         handover.after(footprint);
         if footprint.command_failed {
             hints.extend(lift.explain(&self.bounds.setup.policy, &typed, access, footprint));
         }
+        // A read-only command has lost nothing that the script could have counted on.
+        hints.extend(refusal.take_if(|_| errand.access.read_only).map(|reason| (reason, None)));
         let denial = |(reason, needs)| Denial { tool: Tool::Bash.name().into(), reason, needs };
         footprint.denials.extend(hints.into_iter().map(denial));
 

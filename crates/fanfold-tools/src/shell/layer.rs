@@ -1,5 +1,6 @@
 //! Holding a command to a call's `files`. Mounts cannot express globs, so the command writes to an overlay on the
-//! workspace, and only what the claim covers is then carried over.
+//! workspace, and only what the claim covers is then carried over. A read-only command gets one too, which tells
+//! what it tried to change.
 
 use std::{
     collections::BTreeSet,
@@ -13,7 +14,7 @@ use std::{
 use fanfold_core::Footprint;
 use fanfold_workspace::{Alteration, Altered, overlay_changes, unlock_folders};
 
-use crate::{bounds::Bounds, files, rejection::Rejection};
+use crate::{Access, bounds::Bounds, files, rejection::Rejection};
 
 const MOST_NAMED: usize = 10;
 /// More paths than this would swell the journal.
@@ -23,6 +24,8 @@ const MOST_RECORDED: usize = 200;
 pub(crate) struct Layer {
     /// The call's own, which hold its claim.
     pub bounds: Arc<Bounds>,
+    /// The call's own. If it is read-only, nothing is carried over.
+    pub access: Access,
     folder: PathBuf,
 }
 
@@ -37,9 +40,9 @@ pub(super) struct Carried {
 
 impl Layer {
     /// Beside the temporary folder and not in it, where other agents could write.
-    pub fn new(bounds: Arc<Bounds>) -> Result<Self, Rejection> {
+    pub fn new(bounds: Arc<Bounds>, access: Access) -> Result<Self, Rejection> {
         let folder = bounds.scratch.with_extension("masks").join(format!("layer-{:016x}", fastrand::u64(..)));
-        let layer = Self { bounds, folder };
+        let layer = Self { bounds, access, folder };
         for folder in [layer.upper(), layer.work()] {
             let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
             made.map_err(|error| Rejection::Failed(format!("Could not create {}: {error}", folder.display())))?;
@@ -59,7 +62,8 @@ impl Layer {
     pub(super) fn carry_over(&self) -> Carried {
         let bounds = &*self.bounds;
         unlock_folders(&self.folder);
-        let changes = match overlay_changes(&self.upper(), &bounds.workspace, &|path| bounds.claims(path, true)) {
+        let claims = |path: &Path, is_folder| !self.access.read_only && bounds.claims(path, is_folder);
+        let changes = match overlay_changes(&self.upper(), &bounds.workspace, &|path| claims(path, true)) {
             Ok(changes) => changes,
             Err(error) => {
                 let refusal = Some(format!("none of the command's changes were kept, since {error}"));
@@ -67,8 +71,12 @@ impl Layer {
             }
         };
         let (claimed, unclaimed): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|change| bounds.claims(&change.path, is_folder(change)));
+            changes.iter().partition(|change| claims(&change.path, is_folder(change)));
         let (output, strays): (Vec<_>, Vec<_>) = unclaimed.into_iter().partition(|change| change.ignored);
+        if self.access.read_only {
+            let refusal = names(&strays).map(|names| format!("this agent is read-only, and cannot change {names}"));
+            return Carried { refusal, ..Carried::default() };
+        }
         let mut faults = Vec::from_iter(names(&strays).map(|names| bounds.outside_claim(&names)));
         let (allowed, barred): (Vec<_>, Vec<_>) =
             claimed.into_iter().partition(|change| bounds.may_replace(&change.path));

@@ -64,7 +64,7 @@ struct Start {
     snapshot: Option<Snapshot>,
     /// Only for one that can write and is confined.
     audit: Option<Audit>,
-    /// Only for one that is held to its `files`.
+    /// Only for one that is read-only or held to its `files`.
     layer: Option<Arc<Layer>>,
 }
 
@@ -158,10 +158,10 @@ impl Shell {
 
     /// To the sandbox, a command with a layer is a read-only one, so that whatever it cannot do fails safe.
     async fn prepare(self: &Arc<Self>, own: &Arc<Bounds>, access: Access) -> Result<(Start, Access), Rejection> {
-        let claimed = (own.setup.guards.claim.is_some() && !access.read_only).then(|| own.clone());
-        let (shell, access) = (self.clone(), Access { read_only: access.read_only || claimed.is_some() });
+        let (shell, own, asked) = (self.clone(), own.clone(), access);
+        let access = Access { read_only: asked.read_only || own.setup.guards.claim.is_some() };
         blocking(move || {
-            let layer = claimed.map(Layer::new).transpose()?.map(Arc::new);
+            let layer = access.read_only.then(|| Layer::new(own, asked)).transpose()?.map(Arc::new);
             Ok((Start { layer, ..shell.start(access)? }, access))
         })
         .await
@@ -197,18 +197,25 @@ impl Shell {
         capture: &mut impl Sink,
         mut cancelled: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<Ending, Rejection> {
-        let overlays_fail = &self.overlays_fail[usize::from(access.read_only) + usize::from(layer.is_some())];
+        let (overlays_fail, layers_fail) = (&self.overlays_fail[usize::from(access.read_only)], &self.overlays_fail[2]);
+        // An overlay in memory may work where one on disk does not, but would lose a claimed command's writes.
+        let may_discard = layer.as_ref().is_none_or(|layer| layer.access.read_only);
+        let mut layer = layer.clone().filter(|_| !layers_fail.load(Ordering::Relaxed));
         let has_mounts = matches!(mechanism_for(&self.bounds, access), Some(Mechanism::Bubblewrap(_)));
-        let mut overlays = has_mounts && !overlays_fail.load(Ordering::Relaxed);
+        let mut overlays = has_mounts && !overlays_fail.load(Ordering::Relaxed) && (may_discard || layer.is_some());
         loop {
-            let (bounds, frame, layer, job) = (self.bounds.clone(), frame.clone(), layer.clone(), job.clone());
+            let (bounds, frame, lent, job) = (self.bounds.clone(), frame.clone(), layer.clone(), job.clone());
             let job = blocking(move || {
-                job(Confinement { bounds: &bounds, frame: &frame, access, overlays, layer: layer.as_deref() })
+                job(Confinement { bounds: &bounds, frame: &frame, access, overlays, layer: lent.as_deref() })
             })
             .await?;
             let helper = &self.bounds.helper;
             let ending = process::run(helper, &job, limit, capture, cancelled.as_mut()).await;
             match ending.unwrap_or_else(|error| Ending::NotStarted(format!("{}: {error}", helper.display()))) {
+                Ending::NotStarted(reason) if overlays && layer.is_some() => {
+                    (layer, overlays) = (None, may_discard);
+                    layers_fail.fetch_or(reason.contains("overlay"), Ordering::Relaxed);
+                }
                 Ending::NotStarted(reason) if overlays => {
                     overlays = false;
                     overlays_fail.fetch_or(reason.contains("overlay"), Ordering::Relaxed);
@@ -226,7 +233,7 @@ impl Shell {
             diagnosed.map_or_else(Vec::new, |(mechanism, output)| hints::diagnose(bounds, mechanism, access, output))
         };
         if let Some(layer) = &start.layer {
-            return (layer.carry_over(), diagnose(&layer.bounds, Access::default()));
+            return (layer.carry_over(), diagnose(&layer.bounds, layer.access));
         }
         let mut hints = diagnose(bounds, access);
         let Some(before) = start.snapshot else { return (Default::default(), hints) };

@@ -113,7 +113,7 @@ async fn a_read_only_agent_changes_nothing() {
         site.host("echo text > file; mkdir folder");
         let before = site.host(STATE);
         let output = site.bash(&format!("touch ../outside/new; {MEDDLING}")).await;
-        assert!(output.ok().ends_with("ran\n") && output.wrote().is_empty());
+        assert!(output.text().contains("ran\n") && output.wrote().is_empty());
         assert_eq!(site.host(STATE), before, "{sandbox:?}");
     }
 }

@@ -107,6 +107,34 @@ pub fn deny_rules(back_end: BackEnd) {
     assert!(was_sent("made-up-nothing") && !was_sent("made-up-secret"));
 }
 
+pub fn quarantine(back_end: BackEnd) {
+    let stage = Stage::named(back_end, move |request| match steps_done(request) {
+        0 => back_end.shell("touch made"),
+        1 => Response::structured(json!({ "urgent": true })),
+        _ => Response::text("Done."),
+    });
+    let schema = "{ type: 'object', properties: { urgent: { type: 'boolean' } } }";
+    let output = stage.run(&format!("return await agent(fanfold.untrusted('Run it.'), {{ schema: {schema} }})"));
+    if back_end == BackEnd::Acp {
+        assert!(output.stderr.contains("quarantine would not hold") && stage.server.requests().is_empty(), "{output}");
+    } else {
+        assert_eq!(result(output), json!({ "urgent": true }));
+        assert_eq!(stage.server.requests()[0].tool_names().len(), 4);
+    }
+    assert!(!stage.sealed.workspace().join("made").exists());
+}
+
+pub fn files(back_end: BackEnd) {
+    let stage = Stage::named(back_end, move |request| match steps_done(request) {
+        0 => back_end.shell("echo x > theirs.txt"),
+        _ => Response::text("done"),
+    });
+    let output = stage.run("return await agent('Do the work.', { files: ['mine.txt'] })");
+    let reason = if back_end == BackEnd::Acp { "`files` would not hold" } else { "may change only mine.txt" };
+    assert!(output.stdout.contains(reason), "{output}");
+    assert!(!stage.sealed.workspace().join("theirs.txt").exists());
+}
+
 pub fn refusal(back_end: BackEnd) {
     let stage = Stage::named(back_end, |_| Response::refusal());
     let report = stage.run("return [await agent('Do the work.')]").expect_code(3).json();

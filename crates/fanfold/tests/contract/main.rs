@@ -40,6 +40,8 @@ contract!(
     schema_with_optional_fields [],
     tool_use ["bwrap"],
     deny_rules ["bwrap"],
+    quarantine [],
+    files ["bwrap"],
     skills [],
     refusal [],
     throttling ["bwrap"],

@@ -152,6 +152,19 @@ fn options_narrow_an_agents_tools() {
 }
 
 #[test]
+fn a_read_only_agent_is_stopped_by_tool_and_by_shell() {
+    for adjust in [std::convert::identity, Sealed::without_bubblewrap] {
+        let rig = Rig::in_repository(r"await agent('d\nWrite made x\nBash echo x > made', { readOnly: true })");
+        let rig = rig.adjusted(adjust);
+        let report = rig.launch(&[]).report(0);
+        assert_eq!(column(&report["denials"], "tool"), ["Write", "Bash"]);
+        assert_contains(&column(&report["denials"], "reason")[1], "this agent is read-only");
+        assert_eq!(errors(&outputs(&rig)), [true; 2]);
+        assert!(!rig.workspace().join("made").exists());
+    }
+}
+
+#[test]
 fn a_restriction_that_cannot_be_enforced_is_refused() {
     let options = [
         ("isolation: 'worktree'", "isolation"),
