@@ -15,6 +15,7 @@ mod signals;
 mod site;
 mod trust;
 mod ui;
+mod web;
 
 use std::process::ExitCode;
 

@@ -6,12 +6,14 @@ mod detach;
 mod doctor;
 mod gc;
 mod list;
+mod report;
 mod resume;
 mod run;
 mod runs;
 mod show;
 mod steer;
 mod trust;
+mod web;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,10 @@ enum Command {
     Runs(runs::Args),
     /// Show a run, or one call's transcript
     Show(show::Args),
+    /// Watch and steer runs in a browser
+    Web(web::Args),
+    /// Write a run as one HTML file that works offline
+    Report(report::Args),
     /// Pause a run or one call, letting what is under way finish
     Pause(steer::Target),
     /// Stop a run or one call now
@@ -70,6 +76,8 @@ impl Cli {
             Command::List(args) => list::list(&args, machine, ui),
             Command::Runs(args) => runs::runs(&args, machine, ui),
             Command::Show(args) => show::show(&args, machine, ui),
+            Command::Web(args) => web::web(&args, machine, ui).await,
+            Command::Report(args) => report::report(&args, machine, ui),
             Command::Pause(target) => steer::pause(target, machine, ui).await,
             Command::Stop(target) => steer::stop(target, machine, ui).await,
             Command::Retry(args) => steer::retry(args, machine, ui).await,

@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use fanfold_engine::wall_clock;
-use serde_json::json;
 
 use crate::{
     error::Result,
@@ -32,7 +31,7 @@ pub fn runs(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         Some((&run.id, overview.ok()??))
     });
     if args.json {
-        ui.print_json(&readable.map(|(id, overview)| as_json(id, &overview)).collect::<Vec<_>>())?;
+        ui.print_json(&readable.map(|(id, overview)| overview.to_json(id)).collect::<Vec<_>>())?;
     } else if all.is_empty() {
         ui.say("No runs yet. Start one with `fanfold run SCRIPT`.");
     } else {
@@ -54,17 +53,4 @@ pub fn runs(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn as_json(id: &str, Overview { launch, started_at, status, agents, cost, .. }: &Overview) -> serde_json::Value {
-    json!({
-        "runId": id,
-        "name": launch.name,
-        "status": status,
-        "dryRun": launch.settings.dry_run,
-        "agents": agents,
-        "costUsd": cost,
-        "startedAt": started_at,
-        "workspace": launch.workspace.to_string_lossy(),
-    })
 }

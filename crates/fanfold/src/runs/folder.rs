@@ -38,6 +38,22 @@ pub struct Overview {
     pub cost: Cost,
 }
 
+impl Overview {
+    pub fn to_json(&self, id: &str) -> serde_json::Value {
+        let Self { launch, started_at, status, agents, cost, .. } = self;
+        serde_json::json!({
+            "runId": id,
+            "name": launch.name,
+            "status": status,
+            "dryRun": launch.settings.dry_run,
+            "agents": agents,
+            "costUsd": cost,
+            "startedAt": started_at,
+            "workspace": launch.workspace.to_string_lossy(),
+        })
+    }
+}
+
 impl RunFolder {
     pub fn at(path: PathBuf) -> Self {
         Self { id: path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path }

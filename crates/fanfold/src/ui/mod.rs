@@ -18,6 +18,7 @@ use fanfold_core::{Ending, RunState, ScriptError};
 use fanfold_engine::Leg;
 use fanfold_models::Router;
 pub use progress::Progress;
+pub use run::shown;
 pub use table::Table;
 pub use text::{Paint, clean, clean_line};
 
@@ -104,7 +105,7 @@ impl Ui {
             _ if output.json && output.events => self.print_data(&serde_json::json!(state.report(id)).to_string()),
             _ if output.json => self.print_json(&state.report(id)),
             _ if output.events => Ok(()),
-            Some(Ending::Returned(value)) => self.print_data(&run::shown(value)),
+            Some(Ending::Returned(value)) => self.print_data(&shown(value)),
             _ => Ok(()),
         }
     }

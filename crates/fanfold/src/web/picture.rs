@@ -1,0 +1,183 @@
+//! All that the page shows of a run at one moment, but for transcripts and the script. `web/types.d.ts` mirrors it.
+
+use std::collections::{HashMap, HashSet};
+
+use fanfold_core::{CallId, CallState, Cost, Ending, Reason, RunState, Usage, grouped};
+use fanfold_engine::wall_clock;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    path::{Link, barriers, critical_path},
+    scene::Scene,
+    timeline::Doing,
+};
+use crate::{
+    runs::{Pace, Stance, Standing, elapsed},
+    ui::shown,
+};
+
+#[derive(Default, Serialize)]
+pub struct Picture {
+    run: Map<String, Value>,
+    /// In the order of their ids. A call never leaves the list.
+    calls: Vec<Row>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    id: CallId,
+    title: String,
+    phase: Option<String>,
+    #[serde(flatten)]
+    standing: Standing,
+    model: Option<String>,
+    usage: Usage,
+    cost: Cost,
+    attempts: u32,
+    took_ms: Option<u64>,
+    /// For a call that is at work, how long since it last did anything.
+    quiet_ms: Option<u64>,
+    marks: Vec<(u64, Doing)>,
+    after: Option<CallId>,
+    /// Why a resume ran it, or did not.
+    reason: Option<String>,
+    /// How many times the usual time a straggler has taken.
+    lag: Option<u64>,
+    /// When the barrier came that its result waited for.
+    waited_until: Option<u64>,
+    critical: bool,
+    step: bool,
+    /// Only an earlier leg asked for it.
+    dropped: bool,
+}
+
+impl Picture {
+    /// Without `prompts`, nothing is taken from a prompt or a tool call, not even a title.
+    pub fn of(scene: &Scene, prompts: bool) -> Self {
+        let (state, timeline) = (scene.follower.state(), &scene.timeline);
+        let live = scene.follower.is_live();
+        let now = if live { wall_clock() } else { state.last_at };
+        let link = |call: &CallState| Link {
+            call: call.id(),
+            after: call.asked.after,
+            ended: timeline.track(call.id()).ended,
+        };
+        let links: Vec<_> = state.calls().map(link).collect();
+        let current: HashSet<_> = links.iter().map(|link| link.call).collect();
+        let (critical, barriers, pace) = (critical_path(&links), barriers(&links), Pace::of(state));
+        let waits: HashMap<_, _> =
+            barriers.iter().flat_map(|barrier| barrier.waiting.iter().map(|call| (*call, barrier.at))).collect();
+
+        let row = |call: &CallState| {
+            let (id, mut standing) = (call.id(), Standing::of(call, state));
+            let at_work = matches!(standing.stance, Stance::Thinking | Stance::Tool | Stance::Throttled);
+            if at_work && !prompts {
+                standing.text = standing.stance.word().into();
+            }
+            let untitled = || format!("{} {id}", if call.asked.step { "step" } else { "agent" });
+            Row {
+                id,
+                title: if prompts || call.asked.label.is_some() { call.title().into() } else { untitled() },
+                phase: call.asked.phase.clone(),
+                standing,
+                model: call.model.clone(),
+                usage: call.usage,
+                cost: call.cost,
+                attempts: call.attempts,
+                took_ms: elapsed(call, now),
+                quiet_ms: at_work.then(|| now.saturating_sub(call.active_at)),
+                marks: timeline.track(id).marks.clone(),
+                after: call.asked.after,
+                reason: (call.asked.reason != Reason::New).then(|| call.asked.reason.to_string()),
+                lag: pace.lag(call, now),
+                waited_until: waits.get(&id).copied(),
+                critical: critical.contains(&id),
+                step: call.asked.step,
+                dropped: !current.contains(&id),
+            }
+        };
+
+        let mut run = summary(&scene.follower.run().id, state);
+        run.extend([
+            ("live".into(), json!(live)),
+            ("clock".into(), json!(timeline.clock(live.then_some(now)))),
+            ("resumes".into(), json!(timeline.resumes)),
+            ("barriers".into(), json!(barriers)),
+        ]);
+        Self { run, calls: state.all_calls().map(row).collect() }
+    }
+
+    /// What a page that has `earlier` lacks.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let fields = self.run.iter().filter(|(name, value)| earlier.run.get(*name) != Some(value));
+        let rows = self.calls.iter().enumerate().filter(|(place, row)| earlier.calls.get(*place) != Some(row));
+        Self {
+            run: fields.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            calls: rows.map(|(_, row)| row.clone()).collect(),
+        }
+    }
+}
+
+fn summary(id: &str, state: &RunState) -> Map<String, Value> {
+    let report = state.report(id);
+    let launch = state.launch.as_ref();
+    let result = if let Some(Ending::Returned(value)) = &state.ending { Some(shown(value)) } else { None };
+    // A failure's label may be the start of a prompt, and the page has each call's title already.
+    let failures = report.failures.iter().map(|failure| {
+        json!({ "call": failure.call, "cause": failure.cause, "message": failure.message, "recoveredBy": failure.recovered_by })
+    });
+    let fields = [
+        ("id", json!(id)),
+        ("name", json!(launch.map_or("", |launch| &launch.name))),
+        ("status", json!(report.status)),
+        ("dryRun", json!(report.dry_run)),
+        ("halting", json!(state.halted && state.ending.is_none())),
+        ("startedAt", json!(state.first_at)),
+        ("ceiling", json!(launch.map(|launch| launch.settings.max_cost))),
+        ("result", json!(result)),
+        ("error", json!(report.error)),
+        ("logs", json!(report.logs)),
+        ("agents", json!(report.agents)),
+        ("losses", json!(state.losses())),
+        ("questions", json!(report.questions)),
+        ("failures", failures.collect()),
+        ("denials", json!(report.denials)),
+        ("notices", json!(report.notices)),
+        ("branches", json!(report.branches)),
+        ("usage", json!(report.usage)),
+        ("byModel", json!(report.by_model)),
+        ("byPhase", json!(report.by_phase)),
+        ("phases", phases(state)),
+        ("saved", saved(state)),
+    ];
+    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// In the script's order, with those that it has yet to reach.
+fn phases(state: &RunState) -> Value {
+    let declared = state.phases.iter().map(|title| (Some(title.as_str()), None));
+    let asked = state.all_calls().map(|call| (call.asked.phase.as_deref(), Some(call)));
+    let phase = |(title, calls): (_, Vec<Option<&CallState>>)| {
+        let calls = calls.iter().flatten();
+        json!({
+            "title": title,
+            "total": calls.clone().count(),
+            "finished": calls.clone().filter(|call| call.finished()).count(),
+            "cost": calls.map(|call| call.cost).sum::<Cost>(),
+        })
+    };
+    grouped(declared.chain(asked)).into_iter().map(phase).collect()
+}
+
+fn saved(state: &RunState) -> Value {
+    let paid = state.ledger.by_model.iter().filter(|(_, (_, cost))| *cost > Cost::ZERO);
+    let by_cache = paid.filter_map(|(model, (usage, _))| fanfold_models::cache_saving(model, *usage));
+    let reused = state.agents().filter(|call| call.replayed());
+    json!({
+        "cacheUsd": by_cache.reduce(|sum, saving| sum + saving),
+        "resumeUsd": reused.clone().map(|call| call.cost).sum::<Cost>(),
+        "resumeMs": reused.filter_map(|call| elapsed(call, 0)).sum::<u64>(),
+    })
+}

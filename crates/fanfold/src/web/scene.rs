@@ -1,0 +1,52 @@
+//! One run as the page needs it, kept up to date.
+
+use fanfold_core::{CallId, Seq};
+use serde_json::{Value, json};
+
+use super::{timeline::Timeline, transcript::Transcripts};
+use crate::{
+    error::{CommandError, Result},
+    runs::{Follower, RunFolder},
+};
+
+pub struct Scene {
+    pub follower: Follower,
+    pub timeline: Timeline,
+}
+
+impl Scene {
+    pub fn open(run: RunFolder) -> Result<Self> {
+        let mut scene = Self { follower: Follower::new(run)?, timeline: Timeline::default() };
+        scene.catch_up()?;
+        Ok(scene)
+    }
+
+    /// Returns a value that differs whenever the run does.
+    pub fn catch_up(&mut self) -> Result<(Seq, bool)> {
+        self.follower.poll_with(|event| self.timeline.apply(event))?;
+        Ok((self.follower.seq(), self.follower.is_live()))
+    }
+
+    /// The script as the latest leg ran it.
+    pub fn script(&self, with_args: bool) -> Result<Value> {
+        let Some(launch) = &self.follower.state().launch else { return Ok(Value::Null) };
+        let journal = self.follower.journal();
+        let args = launch.args.filter(|_| with_args).map(|digest| journal.json(digest)).transpose()?;
+        Ok(json!({
+            "file": launch.script_path.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy()),
+            "source": journal.text(launch.script)?,
+            "args": args.map(|args| format!("{args:#}")),
+        }))
+    }
+
+    pub fn transcripts(&self, calls: impl IntoIterator<Item = CallId>) -> Result<Transcripts> {
+        let mut transcripts = Transcripts::default();
+        for id in calls {
+            let unknown = || CommandError::refused(format!("this run has no call {id}"), "choose one on the timeline");
+            let call = self.follower.state().call(id).ok_or_else(unknown)?;
+            let turns = self.follower.journal().turns(id, Seq::default())?;
+            transcripts.add(call, turns, self.timeline.track(id).value.as_ref());
+        }
+        Ok(transcripts)
+    }
+}

@@ -1,0 +1,118 @@
+//! When each call did what. Time is on the run's own clock, in milliseconds, which stands still between legs.
+
+use std::collections::HashMap;
+
+use fanfold_core::{Activity, CallId, Event, Outcome, Seq, Stamped};
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doing {
+    Queued,
+    Model,
+    Tool,
+    Throttled,
+    Asking,
+    Nothing,
+}
+
+#[derive(Default)]
+pub struct Track {
+    /// Each lasts until the next.
+    pub marks: Vec<(u64, Doing)>,
+    /// The event that ended it, and when.
+    pub ended: Option<(Seq, u64)>,
+    pub value: Option<Value>,
+    is_step: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resume {
+    at: u64,
+    idle_ms: u64,
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    tracks: HashMap<CallId, Track>,
+    pub resumes: Vec<Resume>,
+    /// The latest event of a leg: its time on this clock, and on the wall's.
+    clock: u64,
+    wall: u64,
+    in_leg: bool,
+    /// A leg counts as a resume once it asks for something, since a detached launch records one that runs nothing.
+    pending: Option<Resume>,
+}
+
+impl Timeline {
+    pub fn track(&self, call: CallId) -> &Track {
+        &self.tracks[&call]
+    }
+
+    /// How long the run has run. `now` is the wall's time, if the run is live.
+    pub fn clock(&self, now: Option<u64>) -> u64 {
+        self.clock + now.filter(|_| self.in_leg).map_or(0, |now| now.saturating_sub(self.wall))
+    }
+
+    pub fn apply(&mut self, Stamped { seq, at, event }: &Stamped) {
+        let passed = at.saturating_sub(self.wall);
+        if let Event::Launched(_) = event {
+            self.end_leg();
+            let idle_ms = passed + self.pending.map_or(0, |resume| resume.idle_ms);
+            self.pending = (!self.tracks.is_empty()).then_some(Resume { at: self.clock, idle_ms });
+            (self.wall, self.in_leg) = (*at, true);
+        } else if self.in_leg {
+            (self.clock, self.wall) = (self.clock + passed, *at);
+        }
+        match event {
+            Event::Asked(asked) => {
+                self.resumes.extend(self.pending.take());
+                let track = self.tracks.entry(asked.call).or_default();
+                if !asked.reason.replays() {
+                    (track.ended, track.value, track.is_step) = (None, None, asked.step);
+                    track.mark(self.clock, if asked.question.is_some() { Doing::Asking } else { Doing::Queued });
+                }
+            }
+            Event::Started { call, .. } | Event::Reserved { call, .. } => self.mark(*call, Doing::Model),
+            Event::Progress { call, activity } => self.mark(*call, doing(activity)),
+            Event::Suspended { call } => self.mark(*call, Doing::Queued),
+            Event::Ended { call, outcome } => {
+                let track = self.tracks.entry(*call).or_default();
+                track.mark(self.clock, Doing::Nothing);
+                track.ended = Some((*seq, self.clock));
+                track.value = if let Outcome::Value(value) = outcome { Some(value.clone()) } else { None };
+            }
+            Event::Finished { .. } => self.end_leg(),
+            _ => {}
+        }
+    }
+
+    fn mark(&mut self, call: CallId, doing: Doing) {
+        let track = self.tracks.entry(call).or_default();
+        track.mark(self.clock, if track.is_step && doing == Doing::Model { Doing::Tool } else { doing });
+    }
+
+    fn end_leg(&mut self) {
+        self.in_leg = false;
+        self.tracks.values_mut().for_each(|track| track.mark(self.clock, Doing::Nothing));
+    }
+}
+
+impl Track {
+    fn mark(&mut self, at: u64, doing: Doing) {
+        if self.marks.last().is_none_or(|(_, last)| *last != doing) {
+            self.marks.push((at, doing));
+        }
+    }
+}
+
+fn doing(activity: &Activity) -> Doing {
+    match activity {
+        Activity::Thinking | Activity::Compacting => Doing::Model,
+        Activity::Tool { .. } => Doing::Tool,
+        Activity::Queued | Activity::Preparing { .. } => Doing::Queued,
+        Activity::Retrying { .. } | Activity::AwaitingQuota { .. } => Doing::Throttled,
+    }
+}
