@@ -85,5 +85,6 @@ fn read(path: &PathBuf) -> Result<String> {
             "pass the names of files, and let agents read them",
         ));
     }
-    decode_text(&bytes).ok_or_else(|| refuse("is not UTF-8 text", "save it as UTF-8"))
+    let text = decode_text(&bytes).ok_or_else(|| refuse("is not UTF-8 text", "save it as UTF-8"))?;
+    if text.trim().is_empty() { Err(refuse("is empty", "put JSON in it, or leave --args-file out")) } else { Ok(text) }
 }

@@ -12,7 +12,10 @@ use rmcp::{
     RoleClient, ServiceError, ServiceExt,
     model::{CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation},
     service::{ClientInitializeError, RunningService},
-    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    transport::{
+        StreamableHttpClientTransport,
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+    },
 };
 use serde_json::{Map, Value, json};
 use tokio::{sync::Mutex, time::timeout};
@@ -190,14 +193,14 @@ fn struck(value: Value, secrets: &Variables) -> Value {
     }
 }
 
-/// The deepest cause, since the layers above it name only Rust types.
+/// The deepest cause. The layers above it name Rust types, and an address that may hold a key.
 fn explain(error: &(dyn Error + 'static)) -> String {
-    let error: &(dyn Error + 'static) = match error.downcast_ref() {
-        Some(ClientInitializeError::TransportError { error, .. }) => error,
-        _ => error,
+    let inner: Option<&(dyn Error + 'static)> = match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(ClientInitializeError::TransportError { error, .. }), _) => Some(error),
+        (_, Some(StreamableHttpError::<reqwest::Error>::Client(error))) => Some(error),
+        _ => error.source(),
     };
-    let deepest = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-    excerpt(&deepest.to_string(), SHOWN_CHARACTERS)
+    inner.map_or_else(|| excerpt(&error.to_string(), SHOWN_CHARACTERS), explain)
 }
 
 fn milliseconds(setup: &Setup, variable: &str) -> Option<Duration> {

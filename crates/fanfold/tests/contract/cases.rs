@@ -135,6 +135,24 @@ pub fn files(back_end: BackEnd) {
     assert!(!stage.sealed.workspace().join("theirs.txt").exists());
 }
 
+pub fn mcp_tools(back_end: BackEnd) {
+    let Stage { sealed, server } = Stage::named(back_end, move |request| {
+        let tool = if back_end == BackEnd::Acp { "mcp__fanfold__McpCall" } else { "McpCall" };
+        match request.all_tool_results().last() {
+            None if request.tool("mcp__lab__look").is_some() => Response::tool("mcp__lab__look", json!({})),
+            None => Response::tool(tool, json!({ "name": "mcp__lab__look", "arguments": {} })),
+            Some(result) => Response::text(&result.text),
+        }
+    });
+    let stage = Stage { sealed: sealed.with_program("node"), server };
+    stage.sealed.write("server.mjs", include_str!("../it/mcp_server.mjs"));
+    stage.sealed.write(".mcp.json", r#"{"mcpServers": {"lab": {"command": "node", "args": ["server.mjs"]}}}"#);
+    stage.sealed.run(&["trust", "--yes"]).expect_code(0);
+    let answer = result(stage.run(ASK));
+    assert!(answer.as_str().is_some_and(|answer| answer.contains("looked")), "{answer}");
+    assert_eq!(stage.sealed.read("starts").lines().count(), 1);
+}
+
 pub fn refusal(back_end: BackEnd) {
     let stage = Stage::named(back_end, |_| Response::refusal());
     let report = stage.run("return [await agent('Do the work.')]").expect_code(3).json();

@@ -43,6 +43,7 @@ contract!(
     quarantine [],
     files ["bwrap"],
     skills [],
+    mcp_tools ["node"],
     refusal [],
     throttling ["bwrap"],
     spent_quota ["bwrap"],

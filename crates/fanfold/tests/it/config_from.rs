@@ -2,10 +2,11 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use fanfold_testkit::require;
 use serde_json::json;
 
 use crate::{
-    permissions::{attempt, errors, read},
+    permissions::{attempt, bash, errors, read, write},
     rig::{Expect, Rig, assert_contains},
 };
 
@@ -79,9 +80,24 @@ fn the_commits_hooks_need_trust_and_run_its_own_scripts() {
     rig.run(&["trust", "--yes", "--config-from", "base"]).expect_code(0);
     rig.write(".claude/settings.json", "{}");
     rig.write("kept", "");
-    let (outputs, denials) = attempt(&rig, &FROM_BASE, &[read("flow.js"), crate::permissions::write("kept")]);
+    let (outputs, denials) = attempt(&rig, &FROM_BASE, &[read("flow.js"), write("kept")]);
     assert_eq!(errors(&outputs), [true, true]);
     assert_contains(&denials[0], "blocked it: from base");
+}
+
+#[test]
+fn of_the_commits_copy_agents_can_read_only_the_skills() {
+    if !require("bwrap") {
+        return;
+    }
+    let rig = Rig::in_repository("return await agent('work')");
+    rig.write(".claude/skills/tidy/SKILL.md", "Tidy.");
+    commit_as_base(&rig);
+    let copy = rig.fanfold_home().join("commits").join(rig.git(&["rev-parse", "base"]).trim());
+    let [skill, other] = [".claude/skills/tidy/SKILL.md", "flow.js"].map(|file| copy.join(file).display().to_string());
+    let commands = [format!("cat {skill}"), format!("cat {other}"), format!("echo x >{skill}")].map(|it| bash(&it));
+    let (outputs, _) = attempt(&rig, &FROM_BASE, &[[read(&skill), read(&other), write(&skill)], commands].concat());
+    assert_eq!(errors(&outputs), [false, true, true, false, true, true]);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn configure(rig: &Rig, server: &Value) {
 
 /// `more` adds to the server's entry.
 fn with_server(more: Value) -> Option<Rig> {
-    require("node").then(|| {
+    (require("node") && require("ps")).then(|| {
         let rig = Rig::in_repository("return await agent('work')");
         let rig = rig.adjusted(|sealed| sealed.with_program("node").with_env("LAB_TOKEN", KEY));
         rig.write("server.mjs", include_str!("mcp_server.mjs"));
@@ -36,6 +36,12 @@ fn call(tool: &'static str) -> Try {
 
 fn lines(rig: &Rig, file: &str) -> usize {
     std::fs::read_to_string(rig.workspace().join(file)).unwrap_or_default().lines().count()
+}
+
+/// Each notes its process id in `starts`.
+fn wait_for_servers_to_end(rig: &Rig) {
+    let ids: Vec<i32> = rig.read("starts").lines().map(|id| id.parse().unwrap()).collect();
+    wait_until(|| rig.processes().iter().all(|process| !ids.contains(&process.id)));
 }
 
 /// Each agent makes one call, and answers with its result.
@@ -68,7 +74,7 @@ fn agents_share_one_process_and_one_prompt() {
     assert_eq!((rig.launch(&[]).result(), lines(&rig, "starts")), (json!(1), 1));
     let prompts: HashSet<_> = rig.sent().iter().map(|it| format!("{}{}", it.system(), it.json()["tools"])).collect();
     assert_eq!(prompts.len(), 1);
-    wait_until(|| rig.processes().is_empty());
+    wait_for_servers_to_end(&rig);
 }
 
 #[test]
@@ -123,7 +129,7 @@ fn a_server_that_dies_or_hangs_is_started_again() {
     assert_eq!((errors(&outputs), lines(&rig, "starts")), (vec![true, true, false], 3));
     assert_contains(&outputs[0].text, "out of cheese");
     assert_contains(&outputs[1].text, "no answer within 3 s. The call may or may not have taken effect");
-    wait_until(|| rig.processes().is_empty());
+    wait_for_servers_to_end(&rig);
 }
 
 #[test]
@@ -187,7 +193,7 @@ fn after_a_kill_no_server_is_left_and_only_a_read_runs_again() {
         let running = rig.begin(&[]);
         wait_until(|| lines(&rig, "calls") == 1);
         running.kill();
-        wait_until(|| rig.processes().is_empty());
+        wait_for_servers_to_end(&rig);
         let rig = rig.adjusted(|sealed| sealed.without_env("STALL"));
         assert_contains(rig.resume(&[]).result().as_str().unwrap(), answer);
         assert_eq!(lines(&rig, "calls"), calls);
@@ -228,6 +234,8 @@ fn a_server_over_http_gets_its_headers() {
     assert_unrecorded(&rig, KEY);
     configure(&rig, &json!({ "url": url }));
     rig.launch(&[]).expect_code(4).says("403");
+    server.kill();
+    rig.launch(&[]).expect_code(4).says("Connection refused");
 }
 
 #[test]
@@ -241,6 +249,7 @@ fn a_file_loads_as_people_save_it_or_names_the_cause() {
             r#"runs ["x", "80"]"#,
         ),
         ("{\n\"mcpServers\": {\"a\": {\"command\": \"x\",}}}", 2, ".mcp.json line 2: trailing comma"),
+        ("// Ours\n{}", 2, ".mcp.json line 1: JSON has no comments"),
         (r#"{"servers": {"a": {"command": "x"}}}"#, 2, ".mcp.json has `servers` and no `mcpServers`"),
         (r#"{"mcpServers": {"a": {}}}"#, 2, ".mcp.json gives the server `a` no `command`"),
     ] {
@@ -253,12 +262,12 @@ fn a_file_loads_as_people_save_it_or_names_the_cause() {
 #[ignore = "run by scripts/test-peers"]
 fn twenty_agents_share_a_server_from_a_package() {
     let rig = Rig::in_repository("return await fan(20)").adjusted(|sealed| sealed.with_peer("mcp-server-everything"));
-    configure(&rig, &json!({ "command": "sh", "args": ["-c", "echo started >>starts; exec mcp-server-everything"] }));
+    configure(&rig, &json!({ "command": "sh", "args": ["-c", "echo $$ >>starts; exec mcp-server-everything"] }));
     rig.model(|request| match request.tool_results() {
         [] => Response::tool("mcp__lab__echo", json!({ "message": request.prompt() })),
         [result, ..] => Response::text(&result.text),
     });
     let echoes: Vec<_> = (1..=20).map(|number| format!("Echo: item {number}")).collect();
     assert_eq!((rig.launch(&[]).result(), lines(&rig, "starts")), (json!(echoes), 1));
-    wait_until(|| rig.processes().is_empty());
+    wait_for_servers_to_end(&rig);
 }

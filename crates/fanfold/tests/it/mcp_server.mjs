@@ -50,7 +50,7 @@ if (process.argv[2] === 'http') {
   })
   server.listen(0, '127.0.0.1', () => console.log(server.address().port))
 } else {
-  appendFileSync('starts', 'started\n')
+  appendFileSync('starts', `${process.pid}\n`)
   console.log('A banner, which is no message.')
   // It stays when its input closes, as careless servers do.
   setInterval(() => {}, 60_000)

@@ -96,7 +96,7 @@ fn a_skill_grants_nothing_and_runs_nothing() {
 #[test]
 fn a_repositorys_skills_keep_within_it_and_to_deny_rules() {
     let rig = Rig::new("");
-    for (name, target) in [("far", rig.home().join("notes")), ("near", rig.workspace().join(".env"))] {
+    for (name, target) in [("far", rig.home().join("notes")), ("near", rig.workspace().join("kept.md"))] {
         rig.write(&target, "made-up secret");
         let folder = rig.workspace().join(".claude/skills").join(name);
         std::fs::create_dir_all(&folder).unwrap();
@@ -104,17 +104,17 @@ fn a_repositorys_skills_keep_within_it_and_to_deny_rules() {
     }
     save(&rig, "banned", "---\nname: other\n---\nmade-up secret");
     save(&rig, "fine", "Fine.");
-    rig.write(".claude/settings.json", r#"{ "permissions": { "deny": ["Read(./.env)", "Skill(banned)"] } }"#);
+    rig.write(".claude/settings.json", r#"{ "permissions": { "deny": ["Read(./kept.md)", "Skill(banned)"] } }"#);
 
     let ([far, near, banned], list) = answers(&rig, ["Skill far", "Skill near", "Skill other"], "{}");
     assert_contains(&far, "leads out of the repository");
-    assert_contains(&near, "Read(./.env)");
+    assert_contains(&near, "Read(./kept.md)");
     assert_contains(&banned, "Skill(banned)");
     assert_eq!(list, "- fine: Fine.");
 
     rig.write(".claude/agents/spy.md", "---\nskills: near\n---\n");
     rig.flow("await agent('go', { agentType: 'spy' })");
-    rig.launch(&[]).expect_code(1).says("Read(./.env)");
+    rig.launch(&[]).expect_code(1).says("Read(./kept.md)");
     assert!(rig.server.requests().iter().all(|request| !request.body().contains("made-up secret")));
 }
 
