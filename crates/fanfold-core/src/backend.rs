@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Bill, Branch, Call, CallId, Cost, Failure, Footprint, Pause, Policy, Turn};
+use crate::{Bill, Branch, Call, CallId, Cause, Cost, Failure, Footprint, Pause, Policy, Turn};
 
 #[async_trait]
 pub trait Backend: Send + Sync {
@@ -50,6 +50,18 @@ pub struct Job {
     /// What the agent must be told before it goes on, even if `turns` ends in an answer. The back end records it with
     /// the first turns of the attempt, with no `await` between them, so that they are stored together.
     pub note: Option<String>,
+    /// What an earlier attempt left under way on another machine.
+    #[serde(skip)]
+    pub posting: Option<Posting>,
+}
+
+/// Work that goes on while the run's process is away. It stays on record until the call ends.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Posting {
+    /// What it may still spend. That counts against the ceiling, and is lost if the work is never collected.
+    pub allowance: Cost,
+    /// How far its news has been recorded, in the back end's own terms.
+    pub bookmark: Value,
 }
 
 /// Why an attempt ended without a value.
@@ -65,6 +77,16 @@ pub enum Halt {
 impl From<Failure> for Halt {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
+    }
+}
+
+/// For a job that was planned somewhere else.
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Unsupported(message) => Failure::new(Cause::Unsupported, message).into(),
+            Refusal::Blocked(pause) => Self::Blocked(pause),
+        }
     }
 }
 
@@ -101,6 +123,13 @@ pub trait Host: Send + Sync {
 
     /// Resolves the next time that the user asks for waiting calls to try again now.
     async fn hurried(&self);
+
+    /// Puts the call's [`Posting`] on record, or that it has none left. `lost` is what requests lost in flight there can
+    /// have cost. It is stored together with the bills and turns that come just before it, with no `await` between.
+    fn post(&self, posting: Option<Posting>, lost: Cost);
+
+    /// Adds to the posting's allowance as `reserve` would, and more than `most` if the call's share of the ceiling is more.
+    async fn allow(&self, least: Cost, most: Cost) -> Result<Cost, Halt>;
 }
 
 /// What a running agent is doing.
@@ -110,6 +139,10 @@ pub enum Activity {
     Thinking,
     /// Waiting for room on this machine. Its `timeoutMs` stands still until it does something else.
     Queued,
+    /// The same, where no worker can take it up. The reason includes the remedy.
+    Unserved {
+        reason: String,
+    },
     Tool {
         headline: String,
     },

@@ -76,6 +76,9 @@ pub struct Call {
     pub stall_ms: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub timeout_ms: Option<u64>,
+    /// The workers that may do it, in a run that has workers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pool: Option<String>,
     /// It needs no model. `prompt` is then only for display.
     #[serde(skip_serializing_if = "is_default")]
     pub step: Option<Box<Action>>,

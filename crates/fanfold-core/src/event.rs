@@ -5,8 +5,8 @@ use std::{fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activity, Bill, Branch, CallId, Cause, Cost, Denial, Digest, Ending, Footprint, Outcome, Question, ScriptError,
-    Settings, Status, is_default, report::AgentCounts,
+    Activity, Bill, Branch, CallId, Cause, Cost, Denial, Digest, Ending, Footprint, Outcome, Posting, Question,
+    ScriptError, Settings, Status, is_default, report::AgentCounts,
 };
 
 /// An event's place in its run, from 1.
@@ -74,6 +74,18 @@ pub enum Event {
         call: CallId,
         #[serde(flatten)]
         bill: Bill,
+    },
+    /// The call's work on another machine, as far as it is on record.
+    Posted {
+        call: CallId,
+        posting: Option<Posting>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        lost: Cost,
+    },
+    /// That work may spend this much more.
+    Allowed {
+        call: CallId,
+        cost: Cost,
     },
     /// A turn joined the call's transcript, under this event's `seq`.
     Recorded {

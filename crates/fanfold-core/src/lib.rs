@@ -30,7 +30,7 @@ mod turn;
 mod web;
 
 pub use action::{Action, CommandLine, Sh};
-pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Refusal};
+pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Posting, Refusal};
 pub use call::{AgentDefinition, Call, CallId, Effort, Session, ToolLimits};
 pub use claim::{Claim, Glob};
 pub use config::{Api, BUILT_IN_PROVIDERS, Config, ModelConfig, ProviderConfig, TIERS, TierConfig};

@@ -61,6 +61,8 @@ pub enum Cause {
     StepError,
     /// A command that could reach the outside was cut off, and is not repeated unasked.
     InDoubt,
+    /// What it changed on a worker could not be applied to the workspace.
+    Conflict,
     /// The script's own exception, which `parallel` or `pipeline` turned into `null`.
     Exception,
     /// A bug in fanfold.

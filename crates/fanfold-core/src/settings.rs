@@ -29,6 +29,9 @@ pub struct Settings {
     pub max_agents: Option<u64>,
     pub tolerate: Tolerance,
     pub policy: Policy,
+    /// The NATS servers through which calls go to workers. Never with a login.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nats: Option<String>,
 }
 
 impl Default for Settings {
@@ -47,6 +50,7 @@ impl Default for Settings {
             max_agents: None,
             tolerate: Tolerance::Count(0),
             policy: Policy::default(),
+            nats: None,
         }
     }
 }

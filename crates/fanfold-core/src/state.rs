@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Activity, Asked, Bill, Branch, CallId, Cost, Denial, Ending, Event, Failure, Launch, Outcome, Reason, ScriptError,
-    Stamped, Usage, WorkspaceState,
+    Activity, Asked, Bill, Branch, CallId, Cost, Denial, Ending, Event, Failure, Launch, Outcome, Posting, Reason,
+    ScriptError, Stamped, Usage, WorkspaceState,
 };
 
 /// Money and tokens cover the whole run. Everything that the script does again on resume covers the latest leg.
@@ -31,6 +31,8 @@ pub struct RunState {
     pub held: BTreeSet<CallId>,
     /// The user has asked the leg to pause or stop.
     pub halted: bool,
+    /// Work on other machines, which outlives a leg.
+    pub postings: BTreeMap<CallId, Posting>,
     /// Every call of every leg.
     calls: BTreeMap<CallId, CallState>,
     /// The latest leg's calls, in the order asked.
@@ -45,6 +47,8 @@ pub struct Ledger {
     pub lost: Cost,
     /// Set aside for requests in flight.
     pub reserved: Cost,
+    /// Set aside for postings.
+    pub allowed: Cost,
     /// Some of `billed` is for a model with no known price.
     pub estimated: bool,
     /// The part of `billed` that a subscription covers.
@@ -136,8 +140,10 @@ impl RunState {
         if self.ending.is_none() || matches!(event, Event::Launched(_)) {
             self.last_at = *at;
         }
+        self.account_for_postings(event);
         match event {
             Event::Launched(launch) => self.begin_leg(launch),
+            Event::Posted { .. } | Event::Allowed { .. } => {}
             Event::Phase { title } => self.note_phase(title),
             Event::Log { text } => self.logs.push(text.clone()),
             Event::Notice { call: None, text } => self.notices.push(text.clone()),
@@ -226,9 +232,37 @@ impl RunState {
             ledger: std::mem::take(&mut self.ledger),
             grew: self.grew,
             held: launch.held.iter().copied().collect(),
+            postings: std::mem::take(&mut self.postings),
             calls: std::mem::take(&mut self.calls),
             ..Self::default()
         };
+    }
+
+    /// A posting that nothing will collect any more may have spent all of its allowance.
+    fn account_for_postings(&mut self, event: &Event) {
+        let Self { postings, ledger, .. } = self;
+        let forsaken = match event {
+            Event::Posted { call, posting, lost } => {
+                let before = postings.remove(call).unwrap_or_default();
+                postings.extend(posting.clone().map(|posting| (*call, posting)));
+                let allowance = posting.as_ref().map_or(Cost::ZERO, |posting| posting.allowance);
+                ledger.allowed = ledger.allowed + allowance - before.allowance;
+                return ledger.lost += *lost;
+            }
+            Event::Allowed { call, cost } => {
+                postings.entry(*call).or_default().allowance += *cost;
+                return ledger.allowed += *cost;
+            }
+            Event::Ended { call, .. } => postings.remove(call).unwrap_or_default().allowance,
+            Event::Launched(launch) if launch.settings.nats.is_some() => return,
+            Event::Launched(_) | Event::Finished { ending: Ending::Returned(_), .. } => {
+                postings.clear();
+                ledger.allowed
+            }
+            _ => return,
+        };
+        ledger.allowed = ledger.allowed - forsaken;
+        ledger.lost += forsaken;
     }
 
     fn note_phase(&mut self, title: &str) {

@@ -1,7 +1,7 @@
 //! A stand-in for the engine, for testing a back end alone.
 
 use async_trait::async_trait;
-use fanfold_core::{Activity, Bill, Cost, Footprint, Halt, Host, Turn};
+use fanfold_core::{Activity, Bill, Cost, Footprint, Halt, Host, Posting, Turn};
 use tokio::sync::{Notify, watch};
 
 /// Keeps all that a back end tells it.
@@ -148,6 +148,14 @@ impl Host for RecordingHost {
 
     async fn hurried(&self) {
         self.hurry.notified().await;
+    }
+
+    fn post(&self, _: Option<Posting>, _: Cost) {
+        panic!("a back end that posts its calls must be tested with the engine");
+    }
+
+    async fn allow(&self, _: Cost, _: Cost) -> Result<Cost, Halt> {
+        panic!("only a posting has an allowance");
     }
 }
 

@@ -125,6 +125,7 @@ pub fn job(backend: &dyn Backend, options: Value) -> Job {
         turns: Vec::new(),
         earlier: Vec::new(),
         note: None,
+        posting: None,
     }
 }
 

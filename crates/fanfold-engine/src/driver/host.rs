@@ -3,7 +3,9 @@
 use std::{collections::VecDeque, panic::AssertUnwindSafe, sync::Arc};
 
 use async_trait::async_trait;
-use fanfold_core::{Activity, Backend, Bill, Branch, CallId, Cause, Cost, Failure, Footprint, Halt, Host, Job, Turn};
+use fanfold_core::{
+    Activity, Backend, Bill, Branch, CallId, Cause, Cost, Failure, Footprint, Halt, Host, Job, Posting, Turn,
+};
 use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -115,5 +117,13 @@ impl Host for JobHost {
     async fn hurried(&self) {
         let seen = self.signals.borrow().hurries;
         self.until(|signals| signals.hurries > seen).await;
+    }
+
+    fn post(&self, posting: Option<Posting>, lost: Cost) {
+        self.tell(Report::Post(posting, lost));
+    }
+
+    async fn allow(&self, least: Cost, most: Cost) -> Result<Cost, Halt> {
+        self.ask(Report::Allow { least, most }).await
     }
 }

@@ -285,7 +285,8 @@ impl Driver<'_> {
         match turns.and_then(|turns| Ok((turns, earlier?.concat()))) {
             Ok((turns, earlier)) => {
                 let (policy, workspace) = (self.policy.clone(), self.workspace.clone());
-                let job = Job { id, attempt, call, plan, policy, workspace, turns, earlier, note };
+                let posting = self.engine.past().state.postings.get(&id).cloned();
+                let job = Job { id, attempt, call, plan, policy, workspace, turns, earlier, note, posting };
                 self.jobs.insert(id, JobHandle::spawn(self.backend.clone(), job, self.outbox.clone()));
             }
             Err(error) => {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use fanfold_core::{
-    Activity, Bill, Branch, Call, CallId, Cost, Ending, Event, Footprint, Halt, Plan, Refusal, Seq, Stamped, Turn,
+    Activity, Bill, Branch, Call, CallId, Cost, Ending, Event, Footprint, Halt, Plan, Posting, Refusal, Seq, Stamped,
+    Turn,
 };
 use fanfold_script::{Meta, Step};
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,8 @@ pub enum Input {
 #[derive(Debug)]
 pub enum Report {
     Reserve { least: Cost, most: Cost },
+    Allow { least: Cost, most: Cost },
+    Post(Option<Posting>, Cost),
     Bill(Bill),
     Turn(Turn, Footprint),
     AwaitDurable,
@@ -71,7 +74,7 @@ pub enum Effect {
     Append(Stamped, Option<Turn>),
     Script(fanfold_script::Input),
     Start(Start),
-    /// Answers [`Report::Reserve`] or [`Report::AwaitDurable`]. `None` tells the job to stop.
+    /// Answers [`Report::Reserve`], [`Report::Allow`] or [`Report::AwaitDurable`]. `None` tells the job to stop.
     Proceed(CallId, Option<Cost>),
     Signal(CallId, Signal),
     /// Nothing is running any more. Answer with [`Engine::finish`](crate::Engine::finish).

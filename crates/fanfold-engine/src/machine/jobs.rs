@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use fanfold_core::{Activity, CallId, Cause, Cost, Event, Failure, Halt, Outcome, Pause, Plan, Refusal};
 use serde_json::Value;
 
-use super::{Alarm, AlarmId, Effect, Engine, Place, Report, Signal, Stage, Start};
+use super::{Alarm, AlarmId, Effect, Engine, Place, Report, Signal, Stage, Start, money::Bid};
 use crate::resume::Opening;
 
 /// This many failures of one kind are a mistake in the script or the set-up, which the other calls would repeat.
@@ -123,7 +123,9 @@ impl Engine {
     pub(super) fn reported(&mut self, call: CallId, report: Report) {
         self.alarms.thaw(call);
         match report {
-            Report::Reserve { least, most } => self.request_money(call, least, most),
+            Report::Reserve { least, most } => self.request_money(Bid { call, least, most, is_allowance: false }),
+            Report::Allow { least, most } => self.request_money(Bid { call, least, most, is_allowance: true }),
+            Report::Post(posting, lost) => drop(self.emit(Event::Posted { call, posting, lost })),
             Report::Bill(bill) => self.settle_money(call, bill),
             Report::Turn(turn, footprint) => drop(self.emit_with(Event::Recorded { call, footprint }, Some(turn))),
             Report::AwaitDurable => self.once_durable(Effect::Proceed(call, Some(Cost::ZERO))),
@@ -131,7 +133,7 @@ impl Engine {
                 if matches!(activity, Activity::AwaitingQuota { .. }) {
                     self.alarms.freeze(call);
                 }
-                if activity == Activity::Queued {
+                if matches!(activity, Activity::Queued | Activity::Unserved { .. }) {
                     self.suspend_timeout(call)
                 } else {
                     self.run_timeout(call)

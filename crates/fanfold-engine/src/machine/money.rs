@@ -13,17 +13,20 @@ pub(super) struct Purse {
 }
 
 #[derive(Clone, Copy)]
-struct Bid {
-    call: CallId,
-    least: Cost,
-    most: Cost,
+pub(super) struct Bid {
+    pub call: CallId,
+    pub least: Cost,
+    pub most: Cost,
+    /// It is for a posting, which spends it on any number of requests.
+    pub is_allowance: bool,
 }
 
 impl Engine {
-    pub(super) fn request_money(&mut self, call: CallId, least: Cost, most: Cost) {
+    pub(super) fn request_money(&mut self, bid: Bid) {
+        let call = bid.call;
         if self.running.get(&call).is_some_and(|running| running.intent.is_none()) {
             self.suspend_timeout(call);
-            self.purse.waiting.push_back(Bid { call, least, most });
+            self.purse.waiting.push_back(bid);
         } else {
             self.effects.push_back(Effect::Proceed(call, None));
         }
@@ -32,24 +35,41 @@ impl Engine {
     pub(super) fn grant_money(&mut self) {
         while let (Stage::Running, Some(first)) = (&self.stage, self.purse.waiting.front()) {
             let ledger = &self.past.state.ledger;
-            let left = self.settings.max_cost - ledger.spent() - ledger.reserved;
+            let left = self.settings.max_cost - ledger.spent() - ledger.reserved - ledger.allowed;
             // Requests in flight will cost less than they reserved, so it is worth waiting before settling for less.
-            if first.most > left && !self.purse.in_flight.is_empty() {
+            if first.most > left && self.money_is_out() {
                 return;
             }
             let affordable = self.purse.waiting.iter().position(|bid| bid.least <= left);
             match affordable.and_then(|index| self.purse.waiting.remove(index)) {
-                Some(Bid { call, most, .. }) => {
-                    let cost = most.min(left);
-                    self.purse.in_flight.insert(call);
+                Some(Bid { call, most, is_allowance, .. }) => {
+                    let cost = if is_allowance { most.max(self.share()) } else { most }.min(left);
+                    self.purse.in_flight.extend((!is_allowance).then_some(call));
                     self.run_timeout(call);
-                    self.emit(Event::Reserved { call, cost });
+                    self.emit(if is_allowance {
+                        Event::Allowed { call, cost }
+                    } else {
+                        Event::Reserved { call, cost }
+                    });
                     self.once_durable(Effect::Proceed(call, Some(cost)));
                 }
                 None => self.pause(Pause::MaxCost { ceiling: self.settings.max_cost }),
             }
         }
         self.effects.extend(self.purse.waiting.drain(..).map(|bid| Effect::Proceed(bid.call, None)));
+    }
+
+    /// Whether a running call holds money that it will give back.
+    fn money_is_out(&self) -> bool {
+        let mut postings = self.past.state.postings.iter();
+        !self.purse.in_flight.is_empty()
+            || postings.any(|(call, posting)| posting.allowance > Cost::ZERO && self.running.contains_key(call))
+    }
+
+    /// One slot's part of what is unspent, with a part kept back for calls that need more than theirs.
+    fn share(&self) -> Cost {
+        let unspent = self.settings.max_cost - self.past.state.ledger.spent();
+        Cost::from_nanos(unspent.nanos() / (self.settings.slots() as u64 + 1))
     }
 
     pub(super) fn settle_money(&mut self, call: CallId, bill: Bill) {

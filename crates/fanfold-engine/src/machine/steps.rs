@@ -15,7 +15,9 @@ const MOST_STEPS: u64 = 1_000_000;
 
 impl Engine {
     pub(super) fn admit_steps(&mut self) {
-        while matches!(self.stage, Stage::Running) && (self.steps_taken < STEPS_AT_ONCE || self.settings.dry_run) {
+        let at_once =
+            if self.settings.nats.is_some() { self.settings.slots().max(STEPS_AT_ONCE) } else { STEPS_AT_ONCE };
+        while matches!(self.stage, Stage::Running) && (self.steps_taken < at_once || self.settings.dry_run) {
             let next = self.step_queue.first().map(|&(.., id)| id);
             let Some(id) = next.filter(|id| self.calls[id].suspended_at <= self.durable) else { return };
             let depth = self.calls[&id].depth;

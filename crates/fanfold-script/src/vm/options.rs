@@ -12,7 +12,7 @@ use rquickjs::{Array, Coerced, Object, Type, Value};
 pub use self::steps::read_step;
 use super::values::{self, Text};
 
-const OPTIONS: [&str; 11] = [
+const OPTIONS: [&str; 12] = [
     "label",
     "phase",
     "schema",
@@ -24,6 +24,7 @@ const OPTIONS: [&str; 11] = [
     "maxTurns",
     "stallMs",
     "timeoutMs",
+    "pool",
 ];
 /// Ignoring a slip in one of these would run an agent with more power than its author meant.
 const RESTRICTING: [&str; 6] = ["tools", "disallowedTools", "readOnly", "bashCommandClamp", "files", "workspace"];
@@ -140,6 +141,7 @@ impl Reading {
             "schema" => self.schema = schema(value)?,
             "model" => self.call.model = self.choice(key, value)?,
             "agentType" => self.call.agent_type = self.choice(key, value)?,
+            "pool" => self.call.pool = self.choice(key, value)?,
             "isolation" => self.call.isolation = self.choice(key, value)?,
             "effort" => {
                 let effort = serde_json::from_value(self.choice(key, value)?.into());

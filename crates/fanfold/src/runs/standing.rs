@@ -54,7 +54,9 @@ impl Stance {
             CallStatus::Running(Activity::Thinking | Activity::Compacting) => Self::Thinking,
             CallStatus::Running(Activity::Tool { .. }) => Self::Tool,
             CallStatus::Running(Activity::Retrying { .. } | Activity::AwaitingQuota { .. }) => Self::Throttled,
-            CallStatus::Running(Activity::Queued | Activity::Preparing { .. }) => Self::Queued,
+            CallStatus::Running(Activity::Queued | Activity::Unserved { .. } | Activity::Preparing { .. }) => {
+                Self::Queued
+            }
             _ if state.held.contains(&call.id()) => Self::Paused,
             _ if matches!(state.ending, Some(Ending::Paused(_))) => Self::Paused,
             _ if state.ending.is_some() => Self::Unfinished,

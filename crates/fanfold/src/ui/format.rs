@@ -81,6 +81,7 @@ pub fn activity(activity: &Activity) -> String {
     let text = match activity {
         Activity::Thinking => "thinking".into(),
         Activity::Queued => "waiting for room".into(),
+        Activity::Unserved { reason } => format!("waiting: {reason}"),
         Activity::Tool { headline } => headline.clone(),
         Activity::Compacting => "compacting its context".into(),
         Activity::Retrying { reason, wait_ms } => format!("retrying in {}: {reason}", duration(*wait_ms)),

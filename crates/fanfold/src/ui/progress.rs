@@ -92,7 +92,7 @@ impl<'a> Progress<'a> {
             }
             Event::Progress { call, activity } => {
                 let topic = match activity {
-                    Activity::AwaitingQuota { reason, .. } => reason.clone(),
+                    Activity::AwaitingQuota { reason, .. } | Activity::Unserved { reason } => reason.clone(),
                     Activity::Retrying { reason, .. } if plain => reason.clone(),
                     Activity::Preparing { what, done, total, .. } if plain => {
                         format!("{what} {}", (done * 10).checked_div(*total)?)

@@ -112,7 +112,7 @@ fn doing(activity: &Activity) -> Doing {
     match activity {
         Activity::Thinking | Activity::Compacting => Doing::Model,
         Activity::Tool { .. } => Doing::Tool,
-        Activity::Queued | Activity::Preparing { .. } => Doing::Queued,
+        Activity::Queued | Activity::Unserved { .. } | Activity::Preparing { .. } => Doing::Queued,
         Activity::Retrying { .. } | Activity::AwaitingQuota { .. } => Doing::Throttled,
     }
 }

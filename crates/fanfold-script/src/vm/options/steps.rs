@@ -6,12 +6,12 @@ use rquickjs::{Ctx, Object, Value};
 use super::{Reading, Rejection, Text, mistyped, object, schema, trees::tree, values};
 
 /// Read as an agent's are.
-const SHARED: [&str; 6] = ["label", "phase", "files", "readOnly", "timeoutMs", "workspace"];
+const SHARED: [&str; 7] = ["label", "phase", "files", "readOnly", "timeoutMs", "pool", "workspace"];
 
 pub fn read_step<'js>(ctx: &Ctx<'js>, name: &str, arguments: &[Value<'js>]) -> Result<Reading, Rejection> {
     let argument = |index: usize| arguments.get(index).cloned().unwrap_or_else(|| Value::new_undefined(ctx.clone()));
     let (place, own): (_, &[_]) = match name {
-        "sh" => (1, &["cwd", "stdin", "timeoutMs", "readOnly", "files", "workspace"]),
+        "sh" => (1, &["cwd", "stdin", "timeoutMs", "readOnly", "pool", "files", "workspace"]),
         "ask" => (1, &["choices", "schema", "default"]),
         "write" => (2, &["workspace"]),
         "read" | "glob" => (1, &["workspace"]),
