@@ -20,6 +20,7 @@
 
 mod anthropic;
 mod billing;
+mod browser;
 mod exchange;
 mod host;
 mod openai;
@@ -35,6 +36,7 @@ mod server;
 mod wait;
 mod wire;
 
+pub use browser::Browser;
 pub use host::{Recording, RecordingHost, Reservation};
 pub use process::{Output, Running};
 pub use process_list::Process;
