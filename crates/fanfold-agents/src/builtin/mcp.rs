@@ -58,6 +58,11 @@ impl Shelf {
         let defined = wish.definition.map_or(Ok(None), |definition| defined_list(definition, all))?;
         let lists = || asked.iter().chain(&defined);
         let limits = [wish.limits].into_iter().chain(wish.definition.map(|definition| &definition.limits));
+        let mut listed =
+            limits.clone().flat_map(|limits| limits.tools.iter().flatten()).flat_map(|entry| ToolRule::split(entry));
+        if let Some(rule) = listed.find(|rule| rule.starts_with(MCP_PREFIX) && rule.contains('(')) {
+            return Err(format!("`tools` has `{rule}`, but an MCP tool's arguments cannot be bounded; use a hook"));
+        }
         let mut withheld: Vec<_> = limits.flat_map(|limits| rules(&limits.disallowed_tools)).collect();
         withheld.extend(setup.guards.bans.iter().filter(|ban| !ban.asks).map(|ban| ban.rule.tool.clone()));
 

@@ -156,12 +156,17 @@ fn many_tools_are_looked_up_on_demand() {
 fn options_and_definitions_choose_the_tools() {
     let Some(rig) = with_server(json!({})) else { return };
     assert_eq!(offered(&rig, "{ tools: ['mcp__lab__p*'], disallowedTools: ['mcp__lab__pid'] }"), ["picture", "post"]);
-    assert_eq!(offered(&rig, "{ tools: ['mcp__lab__p*'], readOnly: true }"), ["picture", "pid"]);
+    for bound in ["readOnly: true", "files: ['a.txt']"] {
+        assert_eq!(offered(&rig, &format!("{{ tools: ['mcp__lab__p*'], {bound} }}")), ["picture", "pid"]);
+    }
     rig.write(".claude/agents/user.md", "---\ntools: Read\nmcpServers: lab\n---\nUse it.");
     assert_eq!(offered(&rig, "{ agentType: 'user' }").len(), 10);
-    for name in ["mcp__lab__nothing", "mcp__other__pid"] {
+    let absent = "which no MCP server has";
+    for (name, cause) in
+        [("mcp__lab__no", absent), ("mcp__other__pid", absent), ("mcp__lab__save(a)", "cannot be bounded")]
+    {
         rig.flow(&format!("return await agent('work', {{ tools: ['{name}'] }})"));
-        rig.launch(&[]).expect_code(1).says("which no MCP server has");
+        rig.launch(&[]).expect_code(1).says(cause);
     }
 }
 

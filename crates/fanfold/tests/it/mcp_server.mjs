@@ -1,7 +1,10 @@
 // A small MCP server for tests. It speaks on standard input and output, or with `http` on a loopback port that it prints.
+import console from 'node:console'
 import { appendFileSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import process from 'node:process'
 import { createInterface } from 'node:readline'
+import { setInterval } from 'node:timers'
 
 const PIXEL = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=='
 const text = (words) => ({ type: 'text', text: String(words) })
