@@ -2,10 +2,11 @@
 
 import { controlButtons, controlsFor, steer } from './controls.js'
 import { h, meter, passage, refill } from './dom.js'
-import { dotted, duration, figure, moment, money, plural } from './format.js'
+import { dotted, duration, figure, moment, money, plural, promptTokens, tokens } from './format.js'
 import { offline } from './source.js'
-import { callLink, isAtWork, linkTo, state } from './store.js'
+import { callLink, isAtWork, linkTo, route, state } from './store.js'
 
+/** Any other is shown once one of these is answered, or while its call is open. */
 const MOST_QUESTIONS_SHOWN = 3
 
 /** @type {(status: string, dryRun: boolean) => HTMLElement} */
@@ -31,7 +32,7 @@ export function headerView() {
       ])
       refill(buttons, [run.id, controlsFor(run)], () => controlButtons(run))
       refill(stats, [run.id, state.version], () => statistics(run))
-      refill(ending, [run.id, run.status, run.error, run.losses, run.questions.length], () => [endingBanner(run)])
+      refill(ending, [run.id, run.status, run.error, run.losses], () => [endingBanner(run)])
       drawQuestions(questions, run)
     },
   }
@@ -52,7 +53,7 @@ function statistics({ agents, usage, saved, ceiling, clock, resumes, barriers })
   const cache = saved.cacheUsd ?? 0
   return [
     statistic('Agents', [figure(agents.succeeded), h('small', {}, ` of ${figure(agents.total)}`)],
-      dotted(counted(atWork, 'at work'), counted(agents.unfinished - atWork, 'unfinished'), counted(agents.failed, 'failed')) || 'none lost',
+      dotted(counted(atWork, 'at work'), counted(agents.unfinished - atWork, 'unfinished'), counted(agents.failed, 'failed')) || 'none failed',
       meter([['done', agents.succeeded / agents.total], ['failed', agents.failed / agents.total], ['working', atWork / agents.total]])),
     statistic('Time', [duration(clock)],
       dotted(some(barriers.length, 'barrier'), some(stragglers, 'straggler'), some(resumes.length, 'resume')) || 'no barriers or stragglers'),
@@ -61,15 +62,15 @@ function statistics({ agents, usage, saved, ceiling, clock, resumes, barriers })
         !!usage.projectedRestUsd && `about ${money(usage.projectedRestUsd)} to go`,
         !!usage.notionalUsd && `${money(usage.notionalUsd)} notional`,
         !!usage.lostUsd && `up to ${money(usage.lostUsd)} lost in flight`,
-      ) || 'over every leg',
-      meter([['working', usage.costUsd / (ceiling ?? Infinity)]])),
+      ) || `${tokens(promptTokens(usage))} tokens in, ${tokens(usage.outputTokens)} out`,
+      meter([['working', usage.costUsd / (ceiling ?? Infinity)], ['lost', (usage.lostUsd ?? 0) / (ceiling ?? Infinity)]])),
     statistic('Saved', [money(cache + saved.resumeUsd)], `${money(cache)} by caching · ${money(saved.resumeUsd)} by resume`),
   ]
 }
 
 /** @param {Run} run */
-function endingBanner({ id, status, error, losses, questions }) {
-  if (status === 'running' || status === 'completed' || (status === 'paused' && questions.length > 0 && !offline)) return null
+function endingBanner({ id, status, error, losses }) {
+  if (status === 'running' || status === 'completed' || (status === 'paused' && !error)) return null
   const why = status === 'degraded' ? `the result is partial, since ${plural(losses, 'call')} gave nothing` : (error ?? 'it was cut off')
   const click = () => (location.hash = linkTo({ tab: 'Result' }))
   return h('div', { class: `banner ${status}`, role: 'status' },
@@ -82,13 +83,14 @@ function endingBanner({ id, status, error, losses, questions }) {
  * @type {(parent: HTMLElement, run: Run) => void}
  */
 function drawQuestions(parent, run) {
-  const open = new Map(run.questions.slice(0, MOST_QUESTIONS_SHOWN).map(question => [`ask-${run.id}-${question.call}`, question]))
+  const shown = run.questions.filter((question, place) => place < MOST_QUESTIONS_SHOWN || question.call === route().call)
+  const open = new Map(shown.map(question => [`ask-${run.id}-${question.call}`, question]))
   for (const form of Array.from(parent.children)) if (!open.delete(form.id)) form.remove()
   for (const [id, question] of open) parent.append(Object.assign(questionForm(run, question), { id }))
 }
 
 /** @type {(run: Run, question: Question) => HTMLElement} */
-export function questionForm(run, { call, text, choices, schema, default: usual }) {
+function questionForm(run, { call, text, choices, schema, default: usual }) {
   const answer = (/** @type {string} */ typed) => steer(run, { action: 'answer', call, text: typed })
   const field = h('input', { 'aria-label': 'Your answer', required: true, placeholder: schema ? JSON.stringify(schema) : 'Your answer' })
   if (usual !== undefined) field.value = typeof usual === 'string' ? usual : JSON.stringify(usual)

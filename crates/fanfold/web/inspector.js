@@ -3,9 +3,8 @@
 import { controlButtons, controlsFor } from './controls.js'
 import { fill, h, outdated, passage, refill } from './dom.js'
 import { dotted, duration, figure, money, percent, plural, promptTokens, tokens } from './format.js'
-import { questionForm } from './header.js'
 import { stragglerTag } from './rows.js'
-import { fetchTranscript, offline } from './source.js'
+import { fetchTranscript } from './source.js'
 import { callLink, inspect, route, state } from './store.js'
 import { entryElement } from './transcript.js'
 
@@ -15,7 +14,7 @@ const NEAR_THE_END = 40
 /** @returns {View} */
 export function inspectorView() {
   const [title, buttons, facts, links] = [h('div', 'title'), h('div', 'buttons'), h('dl', 'facts'), h('dl', 'facts')]
-  const [notes, transcript] = [h('div', 'notes'), h('div', 'transcript')]
+  const [notes, transcript] = [h('div'), h('div', 'transcript')]
   const body = h('div', { class: 'body', tabindex: '0' }, facts, links, notes, transcript)
   const close = h('button', { class: 'button quiet', 'aria-label': 'Close', title: 'Close (Esc)', click: () => inspect(null) }, '×')
   const element = h('aside', { class: 'inspector', 'aria-label': 'The open call' }, h('div', 'bar', title, buttons, close), body)
@@ -57,9 +56,8 @@ export function inspectorView() {
       const barrier = run.barriers.find(({ last }) => last === call.id)
       refill(links, [which, call.after, call.critical, next.length, barrier], () => callRelations(call, next, barrier))
       const own = (/** @type {{ call: string | null }} */ item) => item.call === call.id
-      const [question, denials, notices] = [run.questions.find(own), run.denials.filter(own), run.notices.filter(own)]
-      refill(notes, [which, question, denials, notices], () => [
-        question && !offline && questionForm(run, question),
+      const [denials, notices] = [run.denials.filter(own), run.notices.filter(own)]
+      refill(notes, [which, denials, notices], () => [
         ...denials.map(({ tool, reason }) => passage(`Denied ${tool}: ${reason}`, 'prose warning')),
         ...notices.map(({ text }) => passage(text, 'prose warning')),
       ])

@@ -9,7 +9,8 @@ import { searchField } from './timeline.js'
 
 export const TABS = ['Timeline', 'Cost', 'Result', 'Script']
 
-const KEY_NAMES = /** @type {Record<string, string>} */ ({ ArrowDown: '↓', ArrowUp: '↑', ArrowLeft: '←', ArrowRight: '→', Escape: 'Esc' })
+/** @type {Record<string, string>} */
+const KEY_NAMES = { ArrowDown: '↓', ArrowUp: '↑', ArrowLeft: '←', ArrowRight: '→', Escape: 'Esc', PageDown: 'PgDn', PageUp: 'PgUp' }
 
 /**
  * Each is its keys, what they do, and how, given which of them was pressed.
@@ -50,7 +51,7 @@ export function pressKey(event) {
   // Whatever has the focus keeps the keys that it has a use for.
   if (target.matches('a, button, summary') && event.key === 'Enter') return
   if (target.closest('.inspector') && event.key.length > 1 && event.key !== 'Escape') return
-  const onTimeline = list.isConnected
+  const onTimeline = list.checkVisibility()
   const binding = [...(onTimeline ? TIMELINE_KEYS : []), ...PAGE_KEYS].find(([keys]) => keys.includes(event.key))
   if (!binding) return
   event.preventDefault()
@@ -105,7 +106,7 @@ function pan(run, share) {
  * @type {Binding[2]}
  */
 function steerChosen(which, run) {
-  const call = state.calls.get(route().call ?? '') ?? (list.isConnected ? currentLine()?.call : undefined)
+  const call = state.calls.get(route().call ?? '') ?? (list.checkVisibility() ? currentLine()?.call : undefined)
   const control = controlsFor(run, call).find(({ steering }) => steering.action === ['pause', 'stop', 'retry'][which])
   if (control) confirmControl(run, control, call)
 }

@@ -16,7 +16,8 @@ import { timelineView } from './timeline.js'
 const [header, timeline, inspector] = [headerView(), timelineView(), inspectorView()]
 const tabViews = [timeline, costView(), resultView(), scriptView()]
 const tabButtons = TABS.map(tab => h('button', { click: () => (location.hash = linkTo({ tab })) }, tab))
-const [root, tabBody, troubleBanner] = [h('div', 'root'), h('main'), h('div', { class: 'trouble', role: 'alert' })]
+const tabBody = h('main', {}, tabViews.map(view => view.element))
+const [root, troubleBanner] = [h('div', 'root'), h('div', { class: 'trouble', role: 'alert' })]
 const runPage = h('div', 'app', header.element,
   h('div', 'toolbar', h('nav', 'tabs', tabButtons), timeline.tools,
     h('button', { class: 'button quiet', 'aria-label': 'Light or dark', title: 'Light or dark (t)', click: toggleScheme }, h('span', 'moon')),
@@ -48,7 +49,7 @@ function navigate() {
 
 function drawPage() {
   const { run, trouble } = state
-  refill(troubleBanner, trouble, () => [trouble])
+  refill(troubleBanner, [trouble, !run], () => [trouble, trouble && !run && h('a', { href: '#' }, 'All runs')])
   const page = run ? runPage : !followed && runsPage
   if (root.firstChild !== page) fill(root, [page])
   const title = visible(run ? `${run.questions.length > 0 ? '(?) ' : ''}${run.name} · ${run.status} · fanfold` : 'fanfold')
@@ -56,7 +57,7 @@ function drawPage() {
   if (!run) return
   const tab = Math.max(0, TABS.indexOf(route().tab))
   if (outdated(tabBody, tab)) {
-    fill(tabBody, [tabViews[tab].element])
+    for (const view of tabViews) view.element.hidden = view !== tabViews[tab]
     for (const [place, button] of tabButtons.entries()) button.setAttribute('aria-current', String(place === tab))
     timeline.tools.hidden = tabViews[tab] !== timeline
   }

@@ -8,12 +8,15 @@ import { inspect, state, update } from './store.js'
 const FLAGS_HEIGHT = 24
 const LEAST_BAND = 20
 const BAND_PADDING = 6
-const THICKEST_LANE = 4
-const LANES_HEIGHT = 120
+const THICKEST_LANE = 5
+const LANES_HEIGHT = 160
 /** With more phases than this, they share one band. */
 const MOST_BANDS = 9
+/** With more calls at once than this, some share a lane. */
+const MOST_LANES = 64
 const LEAST_DRAG = 4
 
+/** @import { Plot } from './plot.js' */
 /** @typedef {{ call: Call, span: Span, y: number, thickness: number }} Placed */
 
 /** @returns {View} */
@@ -49,23 +52,34 @@ export function overviewView() {
     dblclick: () => update({ zoom: null }),
   })
 
+  /** @param {Run} run */
+  function drawBands(run) {
+    const bands = layOutBands(run)
+    placed = bands.flatMap(band => band.bars)
+    fill(names, bands.map(({ name, progress, height }) => {
+      const band = h('div', {}, h('span', 'name', name), h('span', 'dim', progress))
+      band.style.height = `${height}px`
+      return band
+    }))
+    const plot = beginPlot(canvas, bands.reduce((sum, band) => sum + band.height, FLAGS_HEIGHT), wholeSpan(run))
+    for (const { top } of bands) stroke(plot, [[0, top], [plot.width, top]], plot.ink.line)
+    drawMilestones(plot, run, FLAGS_HEIGHT - 6)
+    drawPacked(plot, run, placed)
+    drawFlags(plot, run)
+  }
+
+  // What follows the mouse and the keys has a canvas of its own, which spares drawing every call again.
+  const overlay = h('canvas', 'overlay')
   return {
-    element: h('div', 'overview columns', names, canvas),
+    element: h('div', 'overview columns', names, canvas, overlay),
     draw(run) {
-      if (!outdated(canvas, [run.id, state.version, state.zoom, state.cursor, canvas.clientWidth, scheme()])) return
-      const bands = layOutBands(run)
-      placed = bands.flatMap(band => band.bars)
-      fill(names, bands.map(({ name, progress, height }) => {
-        const band = h('div', {}, h('span', 'name', name), h('span', 'dim', progress))
-        band.style.height = `${height}px`
-        return band
-      }))
-      const plot = beginPlot(canvas, bands.reduce((sum, band) => sum + band.height, FLAGS_HEIGHT), wholeSpan(run))
-      for (const { top } of bands) stroke(plot, [[0, top], [plot.width, top]], plot.ink.line)
-      drawMilestones(plot, run, FLAGS_HEIGHT - 6)
-      drawPacked(plot, run, placed)
-      drawFlags(plot, run)
+      const inputs = [run.id, state.version, canvas.clientWidth, innerHeight, scheme()]
+      if (outdated(canvas, inputs)) drawBands(run)
+      if (!outdated(overlay, [inputs, state.zoom, state.cursor])) return
+      const plot = beginPlot(overlay, canvas.clientHeight, wholeSpan(run))
+      const chosen = placed.find(bar => bar.call.id === state.cursor)
       if (state.zoom) shadeOutside(plot, state.zoom)
+      if (chosen) outline(plot, chosen)
     },
   }
 }
@@ -80,13 +94,14 @@ function layOutBands(run) {
       name: phaseName(title), progress: total > 0 ? `${figure(finished)}/${figure(total)}` : '', calls: byPhase.get(title) ?? [],
     }))
   const packed = groups.map(group => ({ ...group, ...pack(group.calls, run) }))
-  const pitch = Math.min(THICKEST_LANE, LANES_HEIGHT / packed.reduce((sum, band) => sum + band.lanes, 0))
+  const room = Math.min(THICKEST_LANE, Math.min(LANES_HEIGHT, innerHeight / 6) / packed.reduce((sum, band) => sum + band.lanes, 0))
+  const pitch = room > 2 ? Math.round(room) : room
   let bottom = FLAGS_HEIGHT
   return packed.map(({ name, progress, lanes, bars }) => {
     const [top, height] = [bottom, Math.max(LEAST_BAND, Math.ceil(lanes * pitch) + BAND_PADDING)]
     bottom += height
-    const first = top + Math.round((height - (lanes - 1) * pitch) / 2) + 0.5
-    const thickness = lanes === 1 ? 5 : pitch > 2 ? pitch - 1 : pitch
+    const thickness = lanes === 1 ? 6 : pitch > 2 ? pitch - 1 : Math.max(pitch, 1)
+    const first = top + Math.round((height - (lanes - 1) * pitch) / 2) + (thickness % 2) / 2
     return { name, progress, top, height, bars: bars.map(({ call, span, lane }) => ({ call, span, y: first + lane * pitch, thickness })) }
   })
 }
@@ -97,38 +112,36 @@ function pack(calls, run) {
   const busyUntil = []
   const started = calls.filter(call => call.marks.some(([, doing]) => doing !== 'queued' && doing !== 'nothing'))
   const bars = started.map(call => ({ call, span: workSpan(call, run), lane: 0 })).toSorted((a, b) => a.span[0] - b.span[0])
-  for (const bar of bars) {
+  for (const [index, bar] of bars.entries()) {
     const free = busyUntil.findIndex(until => until <= bar.span[0])
-    bar.lane = free < 0 ? busyUntil.length : free
-    busyUntil[bar.lane] = bar.span[1]
+    bar.lane = free >= 0 ? free : busyUntil.length < MOST_LANES ? busyUntil.length : index % MOST_LANES
+    busyUntil[bar.lane] = Math.max(busyUntil[bar.lane] ?? 0, bar.span[1])
   }
   return { lanes: busyUntil.length, bars }
 }
 
-/** @type {(plot: import('./plot.js').Plot, run: Run, placed: Placed[]) => void} */
+/** @type {(plot: Plot, run: Run, placed: Placed[]) => void} */
 function drawPacked(plot, run, placed) {
-  const { pen, x, ink } = plot
+  const { x, ink } = plot
   const critical = new Map(placed.filter(bar => bar.call.critical).map(bar => [bar.call.id, bar]))
   const standsOut = (/** @type {Placed} */ { call }) => call.critical || call.lag !== null || call.stance === 'failed'
-  const draw = (/** @type {Placed} */ { call, y }, /** @type {number} */ thickness) =>
-    drawBar(plot, { ...call, marks: call.marks.map(([at, doing]) => [at, doing === 'queued' ? 'nothing' : doing]) }, run, y, thickness)
-  for (const bar of placed) if (!standsOut(bar)) draw(bar, bar.thickness)
+  for (const bar of placed) if (!standsOut(bar)) drawBar(plot, bar.call, run, bar.y, bar.thickness)
   for (const { call, span, y } of critical.values()) {
     const before = critical.get(call.after ?? '')
     if (before) stroke(plot, [[x(before.span[1]), before.y], [x(before.span[1]), y], [x(span[0]), y]], ink.critical, { width: 2 })
   }
-  for (const bar of placed) if (standsOut(bar)) draw(bar, Math.max(bar.thickness, 3))
-  const chosen = placed.find(bar => bar.call.id === state.cursor)
-  if (!chosen) return
+  for (const bar of placed) if (standsOut(bar)) drawBar(plot, bar.call, run, bar.y, Math.max(bar.thickness, 3))
+}
+
+/** @type {(plot: Plot, bar: Placed) => void} */
+function outline({ pen, x, ink }, { span: [from, to], y }) {
   pen.strokeStyle = ink.text
-  pen.lineWidth = 1
-  pen.setLineDash([])
-  pen.strokeRect(x(chosen.span[0]) - 1.5, chosen.y - 4, x(chosen.span[1]) - x(chosen.span[0]) + 3, 8)
+  pen.strokeRect(Math.round(x(from)) - 1.5, Math.round(y) - 3.5, Math.round(x(to) - x(from)) + 3, 7)
 }
 
 /**
  * Names the barriers and resumes, the costliest first, as far as there is room.
- * @type {(plot: import('./plot.js').Plot, run: Run) => void}
+ * @type {(plot: Plot, run: Run) => void}
  */
 function drawFlags({ pen, x, ink, width }, run) {
   const flags = [
@@ -153,7 +166,7 @@ function drawFlags({ pen, x, ink, width }, run) {
   }
 }
 
-/** @type {(plot: import('./plot.js').Plot, zoom: Span) => void} */
+/** @type {(plot: Plot, zoom: Span) => void} */
 function shadeOutside({ pen, x, ink, width, height }, [from, to]) {
   pen.fillStyle = ink.surface
   pen.globalAlpha = 0.7

@@ -133,24 +133,33 @@ export function workSpan({ marks }, { clock }) {
 }
 
 /** @type {(plot: Plot, call: Call) => string} */
-export function barInk({ ink }, call) {
+function barInk({ ink }, call) {
   if (call.stance === 'failed') return ink.failed
   if (call.lag !== null) return ink.straggler
   return call.critical ? ink.critical : ink.model
 }
 
-/** @type {(plot: Plot, call: Call, run: Run, y: number, thickness: number) => void} */
+/**
+ * A call's work, without its waits for a slot.
+ * @type {(plot: Plot, call: Call, run: Run, y: number, thickness: number) => void}
+ */
 export function drawBar(plot, call, run, y, thickness) {
   const { pen, x, ink } = plot
   pen.globalAlpha = call.dropped ? 0.35 : 1
   for (const [index, [from, doing]] of call.marks.entries()) {
-    if (doing === 'nothing') continue
+    if (doing === 'nothing' || doing === 'queued') continue
     const [left, right] = [x(from), x(call.marks[index + 1]?.[0] ?? run.clock)]
-    const height = doing === 'queued' ? Math.min(2, thickness / 3) : doing === 'throttled' ? thickness / 2 : thickness
-    pen.fillStyle = doing === 'model' ? barInk(plot, call) : doing === 'queued' && call.critical ? ink.critical : ink[doing]
+    const height = doing === 'throttled' ? thickness / 2 : thickness
+    pen.fillStyle = doing === 'model' ? barInk(plot, call) : ink[doing]
     // A tool's moment would otherwise be hidden under the request that follows it.
     const early = doing === 'tool' ? Math.max(0, 1.5 - (right - left)) : 0
-    pen.fillRect(left - early, y - height / 2, Math.max(right - left + early, doing === 'queued' ? 0 : 1), height)
+    pen.fillRect(left - early, y - height / 2, Math.max(right - left + early, 1), height)
   }
   pen.globalAlpha = 1
+  // The critical path runs on under a bar that has another colour.
+  if (call.critical && barInk(plot, call) !== ink.critical) {
+    const [from, to] = workSpan(call, run)
+    pen.fillStyle = ink.critical
+    pen.fillRect(x(from), y + thickness / 2 - 1, x(to) - x(from), 2)
+  }
 }

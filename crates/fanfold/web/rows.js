@@ -6,9 +6,10 @@ import { beginPlot, drawBar, drawMilestones, scheme, shownSpan, stroke, ticks, t
 import { inspect, isAtWork, isFinished, route, state, update } from './store.js'
 
 const LINE_HEIGHT = 24
-/** Lines come and go this many at a time, and at least as many are kept ready beyond each edge. */
-const BATCH = 16
+/** Lines come and go in slabs of this many, each with a canvas that scrolls with it. One is kept ready beyond each edge. */
+const SLAB_LINES = 12
 const BAR_THICKNESS = 10
+const NEARBY_LINES = 120
 const QUIET_MS = 5000
 
 /** @type {Record<string, (call: Call) => boolean>} */
@@ -27,9 +28,9 @@ let placeOf = new Map()
 /** The line that the list last scrolled to. */
 let revealed = ''
 
-const slab = h('div', 'slab')
-const bars = h('canvas')
-const sheet = h('div', 'sheet', slab)
+/** @type {Map<number, HTMLElement>} */
+const slabs = new Map()
+const sheet = h('div', 'sheet')
 export const list = h('div', {
   class: 'list', role: 'tree', tabindex: '0', 'aria-label': 'Calls, by phase',
   scroll: () => update(),
@@ -38,7 +39,8 @@ export const list = h('div', {
     if (line) activate(line)
   },
   wheel(event) {
-    if (!state.run || !(event.ctrlKey || event.metaKey)) return
+    const bars = sheet.querySelector('canvas')
+    if (!state.run || !bars || !(event.ctrlKey || event.metaKey)) return
     event.preventDefault()
     zoomBy(state.run, Math.exp(Math.max(-0.3, Math.min(0.3, event.deltaY / 100))), timeUnder(bars, shownSpan(state.run), event))
   },
@@ -83,15 +85,30 @@ export function drawList(run) {
   const contents = [run.id, state.version, state.filter, state.query, state.folded]
   if (outdated(sheet, contents)) arrange(run)
   revealCursor()
-  const first = Math.max(0, (Math.floor(list.scrollTop / LINE_HEIGHT / BATCH) - 1) * BATCH)
-  const lines = listed.slice(first, first + linesInView() + 3 * BATCH)
-  if (!outdated(slab, [contents, first, lines.length, state.cursor, state.zoom, list.clientWidth, scheme()])) return
-  slab.style.top = `${first * LINE_HEIGHT}px`
-  const nothing = lines.length === 0 && h('p', 'empty', state.calls.size > 0 ? 'No call matches.' : 'The script has made no calls.')
-  fill(slab, [nothing, ...lines.map(lineElement), h('div', { class: 'plot columns', 'aria-hidden': 'true' }, bars)])
-  if (slab.querySelector('#cursor')) list.setAttribute('aria-activedescendant', 'cursor')
+  const first = Math.max(0, Math.floor(list.scrollTop / LINE_HEIGHT / SLAB_LINES) - 1)
+  const last = Math.min(first + 2 + Math.ceil(linesInView() / SLAB_LINES), Math.floor(Math.max(listed.length - 1, 0) / SLAB_LINES))
+  const inputs = [contents, state.cursor, state.zoom, list.clientWidth, scheme()]
+  for (const [number, slab] of slabs) {
+    if (number >= first && number <= last) continue
+    slab.remove()
+    slabs.delete(number)
+  }
+  for (let number = last; number >= first; number--) {
+    const slab = slabs.get(number) ?? sheet.insertBefore(h('div', 'slab'), slabs.get(number + 1) ?? null)
+    slabs.set(number, slab)
+    if (outdated(slab, inputs)) drawSlab(slab, run, number * SLAB_LINES)
+  }
+  if (sheet.querySelector('#cursor')) list.setAttribute('aria-activedescendant', 'cursor')
   else list.removeAttribute('aria-activedescendant')
-  drawBars(run, first, lines)
+}
+
+/** @type {(slab: HTMLElement, run: Run, first: number) => void} */
+function drawSlab(slab, run, first) {
+  const [lines, bars] = [listed.slice(first, first + SLAB_LINES), slab.querySelector('canvas') ?? h('canvas')]
+  const nothing = lines.length === 0 && h('p', 'empty', state.calls.size > 0 ? 'No call matches.' : 'The script has made no calls.')
+  slab.style.top = `${first * LINE_HEIGHT}px`
+  fill(slab, [nothing, ...lines.map(lineElement), h('div', { class: 'plot columns', 'aria-hidden': 'true' }, bars)])
+  drawBars(bars, run, first, lines)
 }
 
 /** @param {Run} run */
@@ -143,8 +160,8 @@ export function stragglerTag({ lag }) {
   return lag !== null && h('span', { class: 'tag', title: `It took ${lag} times as long as is usual in its phase` }, `${lag}× slower`)
 }
 
-/** @type {(run: Run, first: number, lines: Line[]) => void} */
-function drawBars(run, first, lines) {
+/** @type {(bars: HTMLCanvasElement, run: Run, first: number, lines: Line[]) => void} */
+function drawBars(bars, run, first, lines) {
   const plot = beginPlot(bars, lines.length * LINE_HEIGHT, shownSpan(run))
   const { pen, x, ink } = plot
   const y = (/** @type {number} */ place) => Math.max(-9, Math.min(plot.height + 9, (place - first + 0.5) * LINE_HEIGHT))
@@ -153,23 +170,30 @@ function drawBars(run, first, lines) {
 
   /** @type {(call: Call, place: number, colour: string, width: number) => void} */
   const connect = (call, place, colour, width) => {
-    const from = placeOf.get(call.after ?? '')
-    const cause = listed[from ?? -1]?.call
-    if (from === undefined || !cause || y(from) === y(place)) return
+    const origin = placeOf.get(call.after ?? '') ?? -1
+    const cause = listed[origin]?.call
+    if (!cause || y(origin) === y(place)) return
     const corner = x(workSpan(cause, run)[1])
-    stroke(plot, [[corner, y(from)], [corner, y(place)], [x(workSpan(call, run)[0]), y(place)]], colour, { width })
+    stroke(plot, [[corner, y(origin)], [corner, y(place)], [x(workSpan(call, run)[0]), y(place)]], colour, { width })
   }
-  for (const [index, { call }] of lines.entries()) if (call) connect(call, first + index, ink.queued, 1)
-  // These may cross the window with both of their ends outside it.
-  for (const [place, { call }] of listed.entries()) {
-    if (call?.critical) connect(call, place, ink.critical, 2)
-    else if (call && (call.id === state.cursor || call.after === state.cursor)) connect(call, place, ink.dim, 1)
+  // A line may cross this slab with both of its ends outside it. Only those with an end nearby, or that matter most, are drawn.
+  const from = Math.max(0, first - NEARBY_LINES)
+  for (const [index, { call }] of listed.slice(from, first + NEARBY_LINES).entries()) if (call) connect(call, from + index, ink.queued, 1)
+  const next = listed.findLastIndex(({ call }) => call?.after === state.cursor)
+  for (const place of [next, placeOf.get(state.cursor) ?? -1]) {
+    const call = listed[place]?.call
+    if (call) connect(call, place, ink.dim, 1)
   }
+  listed.forEach(({ call }, place) => call?.critical && connect(call, place, ink.critical, 2))
 
   for (const [index, { call }] of lines.entries()) {
     if (!call) continue
     const [middle, end] = [y(first + index), x(workSpan(call, run)[1])]
     if (call.waitedUntil !== null) stroke(plot, [[end, middle], [x(call.waitedUntil), middle]], ink.queued, { dash: [2, 3] })
+    pen.fillStyle = call.critical ? ink.critical : ink.queued
+    for (const [place, [at, doing]] of call.marks.entries()) {
+      if (doing === 'queued') pen.fillRect(x(at), middle - 1, x(call.marks[place + 1]?.[0] ?? run.clock) - x(at), 2)
+    }
     drawBar(plot, call, run, middle, BAR_THICKNESS)
     if (!isAtWork(call)) continue
     pen.fillStyle = ink.critical

@@ -7,7 +7,7 @@ export function blankState() {
   return {
     run: /** @type {Run | null} */ (null),
     calls: /** @type {Map<string, Call>} */ (new Map()),
-    /** Counts the pictures received. */
+    /** Differs with each picture received, of whichever run. */
     version: 0,
     trouble: '',
     filter: 'All',
@@ -38,10 +38,12 @@ export function update(changes = {}) {
   })
 }
 
+let picturesReceived = 0
+
 /** @param {Picture} picture */
 export function absorb({ run, calls }) {
   for (const call of calls) state.calls.set(call.id, call)
-  update({ run: { ...state.run, ...run }, version: state.version + 1, trouble: '' })
+  update({ run: { ...state.run, ...run }, version: ++picturesReceived, trouble: '' })
 }
 
 /** The run, tab and open call are in the address, so that Back and reloading work. */

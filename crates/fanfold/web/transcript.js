@@ -3,7 +3,7 @@
 import { h, passage } from './dom.js'
 import { plural } from './format.js'
 
-const HEADINGS = { task: 'Prompt', note: 'Note from fanfold', summary: 'Summary of the turns above', result: 'Result' }
+const HEADINGS = { task: 'Prompt', note: 'Note', summary: 'Summary so far', result: 'Result' }
 const LINE_KINDS = { '+': 'added', '-': 'removed', ' ': 'same' }
 const OPEN_DIFF_LINES = 60
 
@@ -11,9 +11,12 @@ const OPEN_DIFF_LINES = 60
 export function entryElement(entry, systems) {
   switch (entry.kind) {
     case 'system':
-      return folder(['System prompt', h('span', 'dim', ` and ${plural(entry.tools.length, 'tool')}`)], false, () => [
+      return folder([h('b', {}, 'System prompt'), h('span', 'dim', ` and ${plural(entry.tools.length, 'tool')}`)], false, () => [
         passage(systems[entry.digest]), entry.tools.length > 0 && passage(entry.tools.join(', ')),
       ])
+    case 'note':
+    case 'summary':
+      return folder([h('b', {}, HEADINGS[entry.kind]), h('span', 'dim name', entry.text.slice(0, 200))], false, () => [passage(entry.text, 'prose')])
     case 'tool':
       return toolElement(entry)
     case 'thinking':

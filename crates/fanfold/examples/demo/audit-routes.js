@@ -1,5 +1,5 @@
 export const meta = {
-  name: 'audit-routes',
+  name: 'audit-routes (scripted demo)',
   description: 'Finds routes that skip the ownership check, and fixes them. A demo: the model is scripted.',
   phases: [{ title: 'Map' }, { title: 'Review' }, { title: 'Verify' }, { title: 'Triage' }, { title: 'Fix' }, { title: 'Report' }],
 }

@@ -8,8 +8,8 @@ use std::{env, path::PathBuf, thread, time::Duration};
 
 use fanfold_testkit::{Sealed, Server};
 
-/// The run is stopped at this request, and resumed, so that there is a resume to see.
-const INTERRUPTED_AT: usize = 104;
+/// The run is paused at this request, and resumed, so that there is a resume to see.
+const INTERRUPTED_AT: usize = 60;
 const INTERRUPTED_FOR: Duration = Duration::from_secs(2);
 
 fn main() {
@@ -35,7 +35,8 @@ fn main() {
     while view.try_wait().expect("the view is a child").is_none() {
         if !interrupted && server.tally().requests >= INTERRUPTED_AT {
             interrupted = true;
-            sealed.run(&["stop"]);
+            sealed.run(&["pause"]);
+            sealed.run(&["show", "--wait"]);
             thread::sleep(INTERRUPTED_FOR);
             sealed.run(&["resume", "--detach"]);
         }

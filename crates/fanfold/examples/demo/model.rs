@@ -75,7 +75,7 @@ pub fn scripted() -> impl FnMut(&Request) -> Response + Send {
                 let refusal = ApiError::BadRequest("the request holds an image that cannot be read".into());
                 return Response::error(refusal).after(Duration::from_millis(900));
             }
-            ("Review", "invoices", 3) => 15.0,
+            ("Review", "refunds", 3) => 17.0,
             ("Fix", "exports", 2) => 22.0,
             ("Refute", ..) => 0.6 + random.f64() * 0.7,
             ("Triage" | "Summarise", ..) => 4.0,

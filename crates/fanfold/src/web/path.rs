@@ -10,8 +10,9 @@ use serde::Serialize;
 
 /// A call of the latest leg. Lists of these are in the order asked.
 #[derive(Clone, Copy)]
-pub struct Link {
+pub struct Link<'a> {
     pub call: CallId,
+    pub phase: Option<&'a str>,
     pub after: Option<CallId>,
     pub ended: Option<(Seq, u64)>,
 }
@@ -27,7 +28,7 @@ pub struct Barrier {
     #[serde(skip)]
     pub waiting: Vec<CallId>,
     pub results: usize,
-    /// How long all of those had been in.
+    /// How long it waited for that one, and for the calls that led to it, once the rest were in.
     pub held_ms: u64,
 }
 
@@ -48,16 +49,26 @@ pub fn critical_path(links: &[Link]) -> HashSet<CallId> {
 
 pub fn barriers(links: &[Link]) -> Vec<Barrier> {
     let mut barriers = Vec::new();
-    let mut leaves = HashMap::new();
+    let (mut leaves, mut depths, mut stages) = (HashMap::new(), HashMap::new(), HashSet::new());
     let mut latest: Option<((Seq, u64), CallId)> = None;
+    let mut rest_in_since = None;
     for link in links {
+        let depth: u32 = link.after.and_then(|after| depths.get(&after)).map_or(0, |depth| depth + 1);
+        depths.insert(link.call, depth);
         let first_to_follow = link.after.filter(|after| leaves.remove(after).is_some());
         if let Some(((_, at), last)) = latest.filter(|(_, last)| first_to_follow == Some(*last))
-            && let Some(&all_in) = leaves.values().max()
+            && let Some(&rest_in) = leaves.values().max()
         {
-            let waiting: Vec<_> = leaves.drain().map(|(call, _)| call).collect();
-            barriers.push(Barrier { at, last, results: waiting.len() + 1, waiting, held_ms: at - all_in });
+            let held_ms = at - *rest_in_since.get_or_insert(rest_in);
+            // A pipeline's slowest item also goes on alone, but into a stage that other items have reached.
+            if !stages.contains(&(depth, link.phase)) {
+                let waiting: Vec<_> = leaves.drain().map(|(call, _)| call).collect();
+                barriers.push(Barrier { at, last, results: waiting.len() + 1, waiting, held_ms });
+                stages.clear();
+                rest_in_since = None;
+            }
         }
+        stages.insert((depth, link.phase));
         // Nothing that is asked later can have waited for a call that is still out.
         let Some(ended) = link.ended else { break };
         leaves.insert(link.call, ended.1);
@@ -71,9 +82,10 @@ mod tests {
     use super::*;
 
     /// Each call, from c1, is the call that led to it and when it ended. 0 stands for none.
-    fn links(calls: &[(u32, u64)]) -> Vec<Link> {
+    fn links(calls: &[(u32, u64)]) -> Vec<Link<'static>> {
         let link = |(id, &(after, at))| Link {
             call: CallId(id),
+            phase: None,
             after: (after > 0).then_some(CallId(after)),
             ended: (at > 0).then_some((Seq(at), at)),
         };
@@ -93,6 +105,31 @@ mod tests {
         assert_eq!(barriers(&links(&[(0, 10), (1, 20), (2, 30)])), []);
         assert_eq!(barriers(&links(&[(0, 10), (0, 11), (1, 40), (2, 30)])), []);
         assert_eq!(barriers(&links(&[(0, 10), (0, 0), (0, 20), (3, 30)])), []);
+    }
+
+    #[test]
+    fn a_pipelines_straggler_holds_the_barrier_that_follows_its_last_stage() {
+        let run = links(&[(0, 10), (0, 80), (1, 20), (2, 90), (4, 100)]);
+        let [barrier] = &barriers(&run)[..] else { panic!("one barrier") };
+        assert_eq!((barrier.at, barrier.last, barrier.held_ms), (90, CallId(4), 70));
+    }
+
+    #[test]
+    fn rounds_have_a_barrier_between_each_two_whatever_their_order() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut calls, mut slowest) = (Vec::new(), vec![0]);
+            for round in 0..random.u64(1..6) {
+                let mut ends: Vec<_> = (1..=random.u64(2..8)).map(|end| round * 10 + end).collect();
+                random.shuffle(&mut ends);
+                calls.extend(ends.iter().map(|end| (slowest[round as usize], *end)));
+                slowest.push((1..).zip(&calls).max_by_key(|(_, (_, end))| *end).unwrap().0);
+            }
+            let slowest: Vec<_> = slowest[1..].iter().copied().map(CallId).collect();
+            let lasts: Vec<_> = barriers(&links(&calls)).iter().map(|barrier| barrier.last).collect();
+            assert_eq!(lasts, slowest[..slowest.len() - 1], "seed {seed}");
+            assert_eq!(critical_path(&links(&calls)), HashSet::from_iter(slowest), "seed {seed}");
+        }
     }
 
     #[test]

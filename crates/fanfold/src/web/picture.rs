@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fanfold_core::{CallId, CallState, Cost, Ending, Reason, RunState, Usage, grouped};
+use fanfold_core::{CallId, CallState, Cost, Ending, Pause, Reason, RunState, Usage, grouped};
 use fanfold_engine::wall_clock;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -13,7 +13,7 @@ use super::{
     timeline::Doing,
 };
 use crate::{
-    runs::{Pace, Stance, Standing, elapsed},
+    runs::{Pace, Stance, Standing},
     ui::shown,
 };
 
@@ -59,12 +59,14 @@ impl Picture {
         let (state, timeline) = (scene.follower.state(), &scene.timeline);
         let live = scene.follower.is_live();
         let now = if live { wall_clock() } else { state.last_at };
-        let link = |call: &CallState| Link {
+        let clock = timeline.clock(live.then_some(now));
+        let links = state.calls().map(|call| Link {
             call: call.id(),
+            phase: call.asked.phase.as_deref(),
             after: call.asked.after,
             ended: timeline.track(call.id()).ended,
-        };
-        let links: Vec<_> = state.calls().map(link).collect();
+        });
+        let links: Vec<_> = links.collect();
         let current: HashSet<_> = links.iter().map(|link| link.call).collect();
         let (critical, barriers, pace) = (critical_path(&links), barriers(&links), Pace::of(state));
         let waits: HashMap<_, _> =
@@ -86,7 +88,7 @@ impl Picture {
                 usage: call.usage,
                 cost: call.cost,
                 attempts: call.attempts,
-                took_ms: elapsed(call, now),
+                took_ms: worked(&timeline.track(id).marks, clock),
                 quiet_ms: at_work.then(|| now.saturating_sub(call.active_at)),
                 marks: timeline.track(id).marks.clone(),
                 after: call.asked.after,
@@ -102,8 +104,9 @@ impl Picture {
         let mut run = summary(&scene.follower.run().id, state);
         run.extend([
             ("live".into(), json!(live)),
-            ("clock".into(), json!(timeline.clock(live.then_some(now)))),
+            ("clock".into(), json!(clock)),
             ("resumes".into(), json!(timeline.resumes)),
+            ("saved".into(), saved(scene)),
             ("barriers".into(), json!(barriers)),
         ]);
         Self { run, calls: state.all_calls().map(row).collect() }
@@ -120,10 +123,22 @@ impl Picture {
     }
 }
 
+/// Over all of its attempts, so that the figure matches its bar. `None` if it has had none.
+fn worked(marks: &[(u64, Doing)], clock: u64) -> Option<u64> {
+    let ends = marks.iter().skip(1).map(|(at, _)| *at).chain([clock]);
+    let spans = marks.iter().zip(ends).filter(|((_, doing), _)| !matches!(doing, Doing::Queued | Doing::Nothing));
+    spans.map(|((start, _), end)| end.saturating_sub(*start)).reduce(|sum, span| sum + span)
+}
+
 fn summary(id: &str, state: &RunState) -> Map<String, Value> {
     let report = state.report(id);
     let launch = state.launch.as_ref();
     let result = if let Some(Ending::Returned(value)) = &state.ending { Some(shown(value)) } else { None };
+    let error = match (&state.ending, report.questions.is_empty()) {
+        (Some(Ending::Paused(Pause::Question)), true) => Some("it has its answer, and goes on when you resume it"),
+        (Some(Ending::Paused(Pause::Question)), false) => None,
+        _ => report.error.as_deref(),
+    };
     // A failure's label may be the start of a prompt, and the page has each call's title already.
     let failures = report.failures.iter().map(|failure| {
         json!({ "call": failure.call, "cause": failure.cause, "message": failure.message, "recoveredBy": failure.recovered_by })
@@ -137,7 +152,7 @@ fn summary(id: &str, state: &RunState) -> Map<String, Value> {
         ("startedAt", json!(state.first_at)),
         ("ceiling", json!(launch.map(|launch| launch.settings.max_cost))),
         ("result", json!(result)),
-        ("error", json!(report.error)),
+        ("error", json!(error)),
         ("logs", json!(report.logs)),
         ("agents", json!(report.agents)),
         ("losses", json!(state.losses())),
@@ -150,7 +165,6 @@ fn summary(id: &str, state: &RunState) -> Map<String, Value> {
         ("byModel", json!(report.by_model)),
         ("byPhase", json!(report.by_phase)),
         ("phases", phases(state)),
-        ("saved", saved(state)),
     ];
     fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
@@ -171,13 +185,11 @@ fn phases(state: &RunState) -> Value {
     grouped(declared.chain(asked)).into_iter().map(phase).collect()
 }
 
-fn saved(state: &RunState) -> Value {
-    let paid = state.ledger.by_model.iter().filter(|(_, (_, cost))| *cost > Cost::ZERO);
-    let by_cache = paid.filter_map(|(model, (usage, _))| fanfold_models::cache_saving(model, *usage));
-    let reused = state.agents().filter(|call| call.replayed());
+fn saved(scene: &Scene) -> Value {
+    let reused = scene.follower.state().agents().filter(|call| call.replayed());
     json!({
-        "cacheUsd": by_cache.reduce(|sum, saving| sum + saving),
+        "cacheUsd": scene.saved_by_cache,
         "resumeUsd": reused.clone().map(|call| call.cost).sum::<Cost>(),
-        "resumeMs": reused.filter_map(|call| elapsed(call, 0)).sum::<u64>(),
+        "resumeMs": reused.filter_map(|call| worked(&scene.timeline.track(call.id()).marks, 0)).sum::<u64>(),
     })
 }

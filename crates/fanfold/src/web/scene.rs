@@ -1,6 +1,6 @@
 //! One run as the page needs it, kept up to date.
 
-use fanfold_core::{CallId, Seq};
+use fanfold_core::{CallId, Cost, Event, Seq};
 use serde_json::{Value, json};
 
 use super::{timeline::Timeline, transcript::Transcripts};
@@ -12,18 +12,28 @@ use crate::{
 pub struct Scene {
     pub follower: Follower,
     pub timeline: Timeline,
+    /// In dollars. It is added up by request, since a price may depend on the size of one prompt.
+    pub saved_by_cache: Option<f64>,
 }
 
 impl Scene {
     pub fn open(run: RunFolder) -> Result<Self> {
-        let mut scene = Self { follower: Follower::new(run)?, timeline: Timeline::default() };
+        let mut scene = Self { follower: Follower::new(run)?, timeline: Timeline::default(), saved_by_cache: None };
         scene.catch_up()?;
         Ok(scene)
     }
 
     /// Returns a value that differs whenever the run does.
     pub fn catch_up(&mut self) -> Result<(Seq, bool)> {
-        self.follower.poll_with(|event| self.timeline.apply(event))?;
+        self.follower.poll_with(|stamped| {
+            self.timeline.apply(stamped);
+            if let Event::Billed { bill, .. } = &stamped.event
+                && bill.cost > Cost::ZERO
+                && let Some(saving) = fanfold_models::cache_saving(&bill.model, bill.usage)
+            {
+                *self.saved_by_cache.get_or_insert_default() += saving;
+            }
+        })?;
         Ok((self.follower.seq(), self.follower.is_live()))
     }
 
