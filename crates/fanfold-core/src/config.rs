@@ -28,8 +28,29 @@ pub struct Config {
     pub models: BTreeMap<String, ModelConfig>,
     /// The base URL of a SearXNG server, for `WebSearch`.
     pub searxng_url: Option<String>,
+    pub check: CheckConfig,
     /// A command that makes a worktree's folder fit to build in.
     pub worktree_setup: Option<String>,
+}
+
+/// For `fanfold check`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CheckConfig {
+    /// By a rule's name.
+    pub rules: BTreeMap<String, Level>,
+    /// The only tiers that scripts may name.
+    pub tiers: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    #[serde(alias = "allow")]
+    Off,
+    #[serde(alias = "warn")]
+    Warning,
+    #[serde(alias = "deny")]
+    Error,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

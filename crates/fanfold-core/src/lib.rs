@@ -33,7 +33,7 @@ pub use action::{Action, CommandLine, Sh};
 pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Posting, Refusal};
 pub use call::{AgentDefinition, Call, CallId, Effort, Session, ToolLimits};
 pub use claim::{Claim, Glob};
-pub use config::{Api, BUILT_IN_PROVIDERS, Config, ModelConfig, ProviderConfig, TIERS, TierConfig};
+pub use config::{Api, BUILT_IN_PROVIDERS, CheckConfig, Config, Level, ModelConfig, ProviderConfig, TIERS, TierConfig};
 pub use digest::Digest;
 pub use event::{Asked, Change, Event, Launch, Reason, Seq, Staleness, Stamped, TimerKey, WorkspaceState};
 pub use footprint::Footprint;
@@ -49,7 +49,7 @@ pub use report::{
     Status, grouped,
 };
 pub use rule::Rule;
-pub use schema::{MAX_JSON_DEPTH, Schema, SchemaError, nests_too_deeply};
+pub use schema::{MAX_JSON_DEPTH, Sample, Schema, SchemaError, nests_too_deeply};
 pub use settings::{Settings, Tolerance};
 pub use skill::Skill;
 pub use state::{CallState, CallStatus, Ledger, RunState};

@@ -11,6 +11,8 @@ mod tests;
 use jsonschema::{Draft, ValidationError, error::ValidationErrorKind};
 use serde_json::{Map, Value};
 
+pub use self::fill::Sample;
+
 /// JSON readers give up at 128 levels, and a value travels inside a few more of fanfold's own.
 pub const MAX_JSON_DEPTH: usize = 100;
 
@@ -87,7 +89,12 @@ impl Schema {
 
     /// The value that a dry run answers with.
     pub fn fill(source: &Value) -> Value {
-        fill::fill(&modernise::modernise(source))
+        fill::fill(&modernise::modernise(source), None)
+    }
+
+    /// A value for a rehearsal. Unlike a dry run's, the items of an array differ, so they survive deduplication.
+    pub fn sample(source: &Value, sample: Sample) -> Value {
+        fill::fill(&modernise::modernise(source), Some(sample))
     }
 }
 

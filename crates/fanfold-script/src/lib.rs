@@ -10,12 +10,14 @@ mod process;
 mod protocol;
 mod script;
 mod vm;
+mod vocabulary;
 mod wire;
 
 pub use child::{serve, serve_within};
-pub use limits::Limits;
-pub use location::at_offset as locate;
+pub use limits::{CpuClock, Limits};
+pub use location::{at_offset as locate, line_starts};
 pub use process::ScriptProcess;
 pub use protocol::{Handle, Input, Request, Step, WorkflowRef};
 pub use script::{MAX_SCRIPT_BYTES, Meta, Phase, Script};
-pub use vm::Vm;
+pub use vm::{UnknownOption, Vm, absent_global_hint, unknown_option};
+pub use vocabulary::{globals, members};

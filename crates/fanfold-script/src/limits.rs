@@ -50,13 +50,13 @@ fn size(bytes: usize) -> String {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum CpuClock {
+pub enum CpuClock {
     Thread,
     Process,
 }
 
 impl CpuClock {
-    pub(crate) fn now(self) -> Duration {
+    pub fn now(self) -> Duration {
         let clock = match self {
             Self::Thread => libc::CLOCK_THREAD_CPUTIME_ID,
             Self::Process => libc::CLOCK_PROCESS_CPUTIME_ID,

@@ -32,7 +32,8 @@ pub fn offset_of(source: &str, line: usize, column: usize) -> Option<usize> {
     Some(line_starts(source).nth(line.checked_sub(1)?)? + column.saturating_sub(1))
 }
 
-fn line_starts(source: &str) -> impl Iterator<Item = usize> {
+/// The offset at which each line starts.
+pub fn line_starts(source: &str) -> impl Iterator<Item = usize> {
     let breaks = source.match_indices(['\n', '\r']).map(|(at, _)| at).filter(|&at| !source[at..].starts_with("\r\n"));
     std::iter::once(0).chain(breaks.map(|at| at + 1))
 }

@@ -105,6 +105,17 @@ impl Script {
             .with_hint(format!("it takes {}", fanfold_core::excerpt(&source.to_string(), 600))))
     }
 
+    /// The bytes of stack that parsing it again, and walking the tree, can take.
+    pub fn stack_to_parse(&self) -> usize {
+        nesting::stack_for(&self.source)
+    }
+
+    /// The line and the column in bytes, both from 1, of a frame of a [`Vm::trace`](crate::Vm::trace) that is in this
+    /// script, when it runs as the root.
+    pub fn position(&self, frame: &str) -> Option<(usize, usize)> {
+        position_of_frame(frame, &self.frame_name(), Role::Root)
+    }
+
     /// An expression whose value, called with the script's own globals, is the script as an async function.
     pub(crate) fn as_function(&self, role: Role) -> String {
         // QuickJS does not count a lone CR as a line everywhere. Template literals read all three endings as LF.
@@ -136,7 +147,11 @@ fn wrap(source: &str, exports: impl IntoIterator<Item = usize>, role: Role) -> S
 }
 
 fn offset_of_frame(source: &str, frame: &str, name: &str, role: Role) -> Option<usize> {
-    let (line, column) = location::in_frame(frame, name)?;
-    let column = if line == 1 { column.saturating_sub(role.prologue().len()) } else { column };
+    let (line, column) = position_of_frame(frame, name, role)?;
     location::offset_of(source, line, column)
+}
+
+fn position_of_frame(frame: &str, name: &str, role: Role) -> Option<(usize, usize)> {
+    let (line, column) = location::in_frame(frame, name)?;
+    Some((line, if line == 1 { column.saturating_sub(role.prologue().len()) } else { column }))
 }

@@ -6,6 +6,7 @@ mod host;
 mod modules;
 mod options;
 mod outbox;
+mod reruns;
 mod values;
 
 use std::{rc::Rc, sync::Arc};
@@ -13,8 +14,10 @@ use std::{rc::Rc, sync::Arc};
 use fanfold_core::{Outcome, ScriptError};
 use rquickjs::{Context, Ctx, Function, Object, Persistent, Runtime, context::intrinsic, function::IntoArgs, qjs};
 
-use crate::{Input, Limits, Step, script::Role};
+use crate::{Handle, Input, Limits, Step, script::Role};
 use host::Host;
+pub use host::absent_global_hint;
+pub use options::{UnknownOption, unknown_option};
 pub(crate) use outbox::Outbox;
 
 /// Leaves room in the 2 MiB that a Rust thread has by default.
@@ -60,6 +63,28 @@ impl Vm {
 
     pub fn within(limits: Limits) -> Self {
         Self::on_stack(Arc::new(Outbox::new(limits)), SHARED_THREAD_STACK)
+    }
+
+    /// One that can run [`again`](Self::again) cheaply, and keeps each request's [`trace`](Self::trace). Its thread needs
+    /// twice `stack`.
+    pub fn for_reruns(limits: Limits, stack: usize) -> Self {
+        Self { host: Rc::new(Host::for_reruns(Arc::new(Outbox::new(limits)))), stack, realm: None }
+    }
+
+    /// Starts afresh, keeping only compiled scripts and checked schemas.
+    pub fn again(&mut self) {
+        self.realm = None;
+        self.host = Rc::new(self.host.successor());
+    }
+
+    /// The frames that were on the stack when a request was made, innermost first. Given once.
+    pub fn trace(&self, handle: Handle) -> Option<String> {
+        self.host.reruns.as_ref()?.borrow_mut().traces.remove(&handle)
+    }
+
+    /// Whether the script was stopped for passing one of its [`Limits`].
+    pub fn passed_limit(&self) -> bool {
+        self.host.outbox.is_halted()
     }
 
     pub(crate) fn on_stack(outbox: Arc<Outbox>, stack: usize) -> Self {
@@ -110,6 +135,9 @@ impl Realm {
         runtime.set_interrupt_handler(Some(Box::new(move || watched.must_stop())));
         let context = Context::custom::<Intrinsics>(&runtime)?;
         let entry = context.with(|ctx| {
+            if host.reruns.is_some() {
+                reruns::deepen_traces(&ctx)?;
+            }
             let install: Function = modules::load(&ctx, "prelude")?.get("install")?;
             let entry: Object = install.call((host.bindings(&ctx)?,))?;
             rquickjs::Result::Ok(Persistent::save(&ctx, entry))

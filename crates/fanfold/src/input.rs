@@ -29,6 +29,10 @@ pub struct ArgsInput {
 }
 
 impl ArgsInput {
+    pub fn is_given(&self) -> bool {
+        self.args.is_some() || self.args_file.is_some() || !self.arg.is_empty()
+    }
+
     /// `base` is what the args are if no flag replaces them.
     pub fn resolve(&self, base: Option<Value>, script: &Script) -> Result<Option<Value>> {
         let mut args = match (&self.args, &self.args_file) {

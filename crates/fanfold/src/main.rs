@@ -1,5 +1,6 @@
 //! The `fanfold` command.
 
+mod checking;
 mod commands;
 mod config;
 mod error;
@@ -23,12 +24,15 @@ use clap::Parser;
 
 /// The first argument of the child process that runs a script.
 const SCRIPT_COMMAND: &str = "__script";
+/// The same, of the one that rehearses a script for `check`.
+const REHEARSAL_COMMAND: &str = "__rehearse";
 
 fn main() -> ExitCode {
     // The binary is also its own helper. Those runs skip argument parsing and the runtime, to start quickly.
     let mut args = std::env::args_os().skip(1);
     match args.next().as_ref().and_then(|first| first.to_str()) {
         Some(SCRIPT_COMMAND) => return fanfold_script::serve(),
+        Some(REHEARSAL_COMMAND) => return fanfold_check::serve(),
         Some(fanfold_tools::HELPER_COMMAND) => return fanfold_tools::helper_main(args),
         _ => {}
     }

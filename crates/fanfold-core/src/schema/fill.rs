@@ -7,14 +7,29 @@ use super::{Keywords, MAX_JSON_DEPTH, list, number, range, referent, types};
 /// Roughly in bytes. Two items an array double the output at each level, and `minLength` can be anything.
 const MAX_SIZE: usize = 1 << 20;
 const VALUE_SIZE: usize = 16;
+const USUAL_ITEMS: usize = 2;
 
-pub fn fill(root: &Value) -> Value {
-    Filler { root, followed: Vec::new(), depth: 0, room: MAX_SIZE }.value(root).unwrap_or(Value::Null)
+/// How a made-up value departs from a dry run's, within the schema's bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sample {
+    /// In each array. One that is inside another stops at two.
+    pub items: usize,
+    /// Gives `false` and the last of an `enum`.
+    pub contrary: bool,
+}
+
+pub fn fill(root: &Value, sample: Option<Sample>) -> Value {
+    Filler { root, sample, indices: Vec::new(), followed: Vec::new(), depth: 0, room: MAX_SIZE }
+        .value(root)
+        .unwrap_or(Value::Null)
 }
 
 /// Gives `None` where a value would recur or grow too large, and the array or object around it goes without.
 struct Filler<'a> {
     root: &'a Value,
+    sample: Option<Sample>,
+    /// The place in each array that is being filled.
+    indices: Vec<usize>,
     followed: Vec<&'a Value>,
     depth: usize,
     room: usize,
@@ -66,7 +81,8 @@ impl Filler<'_> {
     }
 
     fn plain(&mut self, keywords: &Keywords) -> Option<Value> {
-        if let Some(choice) = keywords.get("const").or(list(keywords, "enum").first()) {
+        let (contrary, choices) = (self.sample.is_some_and(|sample| sample.contrary), list(keywords, "enum"));
+        if let Some(choice) = keywords.get("const").or(if contrary { choices.last() } else { choices.first() }) {
             self.room = self.room.checked_sub(choice.to_string().len())?;
             return Some(choice.clone());
         }
@@ -74,12 +90,14 @@ impl Filler<'_> {
             None => Value::Null,
             Some("object") => self.object(keywords),
             Some("array") => self.array(keywords),
-            Some("boolean") => true.into(),
+            Some("boolean") => (!contrary).into(),
             Some(name @ ("number" | "integer")) => one(keywords, name == "integer"),
             Some(_) => {
-                let length = count(keywords, 1, "minLength", "maxLength").min(self.room);
+                let indices = self.indices.iter().filter(|_| self.sample.is_some());
+                let mark: String = indices.map(|index| format!("x{}", index + 1)).collect();
+                let length = count(keywords, mark.len().max(1), "minLength", "maxLength").min(self.room);
                 self.room -= length;
-                "x".repeat(length).into()
+                mark.chars().chain(std::iter::repeat('x')).take(length).collect::<String>().into()
             }
         })
     }
@@ -101,8 +119,18 @@ impl Filler<'_> {
     fn array(&mut self, keywords: &Keywords) -> Value {
         let first = list(keywords, "prefixItems");
         let rest = keywords.get("items").unwrap_or(&Value::Bool(true));
-        let length = count(keywords, if first.is_empty() { 2 } else { first.len() }, "minItems", "maxItems");
-        first.iter().chain(std::iter::repeat(rest)).take(length).map_while(|item| self.value(item)).collect()
+        let wanted = self.sample.map_or(USUAL_ITEMS, |sample| sample.items);
+        let usual = if self.indices.is_empty() { wanted } else { wanted.min(USUAL_ITEMS) };
+        let length = count(keywords, if first.is_empty() { usual } else { first.len() }, "minItems", "maxItems");
+        let items = first.iter().chain(std::iter::repeat(rest)).take(length).enumerate();
+        items
+            .map_while(|(index, item)| {
+                self.indices.push(index);
+                let value = self.value(item);
+                self.indices.pop();
+                value
+            })
+            .collect()
     }
 }
 

@@ -23,6 +23,8 @@ pub struct ConfigLayer {
     pub models: Vec<(String, Box<Location>)>,
     /// The keys of its `[models]`.
     pub described: Vec<(String, Box<Location>)>,
+    /// The keys of its `[check.rules]`.
+    pub rules: Vec<(String, Box<Location>)>,
     /// The provider that it has tiers resolve on.
     pub provider: Option<(String, Box<Location>)>,
 }
@@ -76,12 +78,15 @@ impl ConfigLayer {
         fn over<T: Clone>(base: &mut Option<T>, layer: &Option<T>) {
             *base = layer.clone().or(base.take());
         }
-        let Config { model, provider, effort, tiers, providers, models, searxng_url, worktree_setup } = &self.config;
+        let Config { model, provider, effort, tiers, providers, models, searxng_url, worktree_setup, check } =
+            &self.config;
         over(&mut base.model, model);
         over(&mut base.provider, provider);
         over(&mut base.effort, effort);
         over(&mut base.searxng_url, searxng_url);
         over(&mut base.worktree_setup, worktree_setup);
+        over(&mut base.check.tiers, &check.tiers);
+        base.check.rules.extend(check.rules.clone());
         for (name, tier) in tiers {
             let base = base.tiers.entry(name.clone()).or_default();
             over(&mut base.model, &tier.model);

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, fmt, ops::Range, path::Path};
 
 use fanfold_core::{
-    Api, BUILT_IN_PROVIDERS, Config, Effort, Location, ModelConfig, ProviderConfig, ScriptError, TIERS, TierConfig,
+    Api, BUILT_IN_PROVIDERS, CheckConfig, Config, Effort, Level, Location, ModelConfig, ProviderConfig, ScriptError,
+    TIERS, TierConfig,
 };
 use serde::{
     Deserialize, Deserializer,
@@ -30,7 +31,16 @@ struct File {
     #[serde(default)]
     models: BTreeMap<Spanned<String>, ModelConfig>,
     searxng_url: Option<Spanned<String>>,
+    #[serde(default)]
+    check: Check,
     worktree_setup: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Check {
+    rules: BTreeMap<Spanned<String>, Level>,
+    tiers: Option<Vec<Spanned<String>>>,
 }
 
 pub(super) fn read(path: &Path, shown_as: &str, text: &str) -> Result<ConfigLayer, ScriptError> {
@@ -44,7 +54,8 @@ pub(super) fn read(path: &Path, shown_as: &str, text: &str) -> Result<ConfigLaye
         fault(error.span().unwrap_or_default(), error.message().to_owned()).with_hint(hint)
     })?;
 
-    let tiers = file.tiers.keys().map(|name| (name, check_tier(name.get_ref())));
+    let tiers =
+        file.tiers.keys().chain(file.check.tiers.iter().flatten()).map(|name| (name, check_tier(name.get_ref())));
     let providers = file.providers.iter().map(|(name, provider)| (name, check_provider(name.get_ref(), provider)));
     let models = file.models.iter().map(|(name, model)| (name, check_model(model)));
     let search = file.searxng_url.iter().map(|url| (url, check_url("searxng_url", url.get_ref())));
@@ -58,6 +69,7 @@ pub(super) fn read(path: &Path, shown_as: &str, text: &str) -> Result<ConfigLaye
         path: path.to_owned(),
         models: file.model.iter().map(located).chain(of_tiers).collect(),
         described: file.models.keys().map(located).collect(),
+        rules: file.check.rules.keys().map(located).collect(),
         provider: file.provider.as_ref().map(located),
         config: Config {
             model: file.model.map(Spanned::into_inner),
@@ -67,6 +79,10 @@ pub(super) fn read(path: &Path, shown_as: &str, text: &str) -> Result<ConfigLaye
             providers: without_spans(file.providers),
             models: without_spans(file.models),
             searxng_url: file.searxng_url.map(Spanned::into_inner),
+            check: CheckConfig {
+                rules: without_spans(file.check.rules),
+                tiers: file.check.tiers.map(|tiers| tiers.into_iter().map(Spanned::into_inner).collect()),
+            },
             worktree_setup: file.worktree_setup,
         },
     })

@@ -21,11 +21,15 @@ pub fn too_deep(offset: Option<usize>) -> Fault {
     Fault { error, offset }
 }
 
+/// The bytes of stack that parsing `source` and walking its tree can take.
+pub fn stack_for(source: &str) -> usize {
+    BASE_STACK + STACK_PER_LEVEL * source.len().min(SMALL_SOURCE_BYTES)
+}
+
 /// Runs `parse` on a stack that is deep enough for `source`.
 pub fn with_room_for<T: Send>(source: &str, parse: impl FnOnce() -> Result<T, Fault> + Send) -> Result<T, Fault> {
-    let stack = BASE_STACK + STACK_PER_LEVEL * source.len().min(SMALL_SOURCE_BYTES);
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(stack).spawn_scoped(scope, || {
+        let thread = std::thread::Builder::new().stack_size(stack_for(source)).spawn_scoped(scope, || {
             if source.len() > SMALL_SOURCE_BYTES {
                 trial(source)?;
             }

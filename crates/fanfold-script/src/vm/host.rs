@@ -17,6 +17,7 @@ use super::{
     heap::Heap,
     modules,
     options::{self, Rejection, Schemas},
+    reruns::Reruns,
     values::{self, Text},
 };
 use crate::{Handle, Request, Script, WorkflowRef, limits::CpuClock, script::Role};
@@ -43,6 +44,7 @@ type Outcome<T> = rquickjs::Result<T>;
 
 pub struct Host {
     pub outbox: Arc<Outbox>,
+    pub reruns: Option<Rc<RefCell<Reruns>>>,
     scripts: RefCell<Vec<(Script, Role)>>,
     schemas: RefCell<Schemas>,
     collators: RefCell<Collators>,
@@ -86,6 +88,7 @@ impl Host {
     pub fn new(outbox: Arc<Outbox>) -> Self {
         Self {
             outbox,
+            reruns: None,
             scripts: RefCell::default(),
             schemas: RefCell::default(),
             collators: RefCell::default(),
@@ -95,6 +98,20 @@ impl Host {
             deadline: Cell::default(),
             hung: Cell::default(),
             exhausted: Rc::default(),
+        }
+    }
+
+    pub fn for_reruns(outbox: Arc<Outbox>) -> Self {
+        Self { reruns: Some(Rc::default()), ..Self::new(outbox) }
+    }
+
+    /// The host of the next run.
+    pub fn successor(&self) -> Self {
+        Self {
+            reruns: self.reruns.clone(),
+            scripts: self.scripts.take().into(),
+            schemas: self.schemas.take().into(),
+            ..Self::new(Arc::new(Outbox::new(self.outbox.limits)))
         }
     }
 
@@ -159,8 +176,11 @@ impl Host {
         })
     }
 
-    pub fn compile<'js>(&self, ctx: &Ctx<'js>, script: usize) -> Outcome<Function<'js>> {
-        let (script, role) = self.scripts.borrow()[script].clone();
+    pub fn compile<'js>(&self, ctx: &Ctx<'js>, number: usize) -> Outcome<Function<'js>> {
+        let (script, role) = self.scripts.borrow()[number].clone();
+        if let Some(reruns) = &self.reruns {
+            return reruns.borrow_mut().evaluate(ctx, number, &script.frame_name(), || script.as_function(role));
+        }
         let mut options = EvalOptions::default();
         options.filename = Some(script.frame_name());
         ctx.eval_with_options(script.as_function(role), options)
@@ -265,6 +285,10 @@ impl Host {
     fn ask(&self, ctx: &Ctx, bytes: usize, request: impl FnOnce(Handle) -> Request) -> Outcome<f64> {
         let handle = self.handles.get() + 1;
         self.handles.set(handle);
+        if let Some(reruns) = &self.reruns {
+            let frames = stack(ctx).unwrap_or_default();
+            reruns.borrow_mut().traces.insert(Handle(handle), frames);
+        }
         self.push(ctx, bytes, request(Handle(handle))).map(|()| handle as f64)
     }
 
@@ -293,7 +317,7 @@ impl Host {
     }
 
     fn here(&self, ctx: &Ctx) -> Option<Box<Location>> {
-        self.locate(&Exception::from_message(ctx.clone(), "").ok()?.stack()?)
+        self.locate(&stack(ctx)?)
     }
 
     /// The innermost frame that is in a user's script.
@@ -305,10 +329,18 @@ impl Host {
     }
 }
 
+fn stack(ctx: &Ctx) -> Option<String> {
+    Exception::from_message(ctx.clone(), "").ok()?.stack()
+}
+
 fn hint_for(message: &str) -> Option<String> {
     if message == "RangeError: Maximum call stack size exceeded" {
         return Some("look for a function that calls itself without end".into());
     }
-    let name = message.strip_prefix("ReferenceError: ")?.strip_suffix(" is not defined")?;
+    absent_global_hint(message.strip_prefix("ReferenceError: ")?.strip_suffix(" is not defined")?)
+}
+
+/// What to do without a global that people expect.
+pub fn absent_global_hint(name: &str) -> Option<String> {
     ABSENT.iter().find(|(names, _)| names.contains(&name)).map(|(_, hint)| (*hint).to_owned())
 }

@@ -214,24 +214,43 @@ fn amount(key: &str, value: &Value) -> Result<u64, Rejection> {
     amount.map(|amount| amount.ceil().min(MOST) as u64).ok_or_else(|| mistyped(key, "a number above 0", value))
 }
 
-/// A warning, or a rejection if the key seems meant to restrict the agent.
-fn unknown(key: &str, value: &Value) -> Result<String, Rejection> {
-    let key = excerpt(key, 60);
-    let plain = key.to_lowercase().replace(['_', '-', ' '], "");
+/// An option that `agent()` does not have.
+pub struct UnknownOption {
+    pub meant: Option<&'static str>,
+    /// It seems meant to restrict the agent, so the call throws.
+    pub restricts: bool,
+}
+
+/// `None` if there is such an option.
+pub fn unknown_option(key: &str, is_false: bool, is_list: bool) -> Option<UnknownOption> {
+    if OPTIONS.contains(&key) || RESTRICTING.contains(&key) {
+        return None;
+    }
+    let plain = excerpt(key, 60).to_lowercase().replace(['_', '-', ' '], "");
     let synonym = SYNONYMS.iter().find(|(_, synonyms)| synonyms.contains(&plain.as_str())).map(|(option, _)| *option);
     let distance = |option: &str| strsim::damerau_levenshtein(&plain, &option.to_lowercase());
     let close = || {
         let nearest = OPTIONS.into_iter().chain(RESTRICTING).min_by_key(|option| distance(option));
         nearest.filter(|option| distance(option) <= 1 + option.len() / 8)
     };
+    let meant = synonym.or_else(close);
     // `file` is more often a script's own note on a call than a slip for `files`.
-    let restricts = value.as_bool() != Some(false) && (plain != "file" || value.is_array());
-    match synonym.or_else(close) {
-        Some(option) if restricts && RESTRICTING.contains(&option) => Err(Rejection::Invalid(format!(
+    let narrows = !is_false && (plain != "file" || is_list);
+    Some(UnknownOption { meant, restricts: narrows && meant.is_some_and(|option| RESTRICTING.contains(&option)) })
+}
+
+/// A warning, or a rejection if the key seems meant to restrict the agent.
+fn unknown(key: &str, value: &Value) -> Result<String, Rejection> {
+    let unknown = unknown_option(key, value.as_bool() == Some(false), value.is_array());
+    let key = excerpt(key, 60);
+    match unknown {
+        Some(UnknownOption { meant: Some(option), restricts: true }) => Err(Rejection::Invalid(format!(
             "there is no option `{key}`, and ignoring it would leave the agent unrestricted; write `{option}`"
         ))),
-        Some(option) => Ok(format!("agent() ignores the unknown option `{key}`; did you mean `{option}`?")),
-        None => Ok(format!("agent() ignores the unknown option `{key}`")),
+        Some(UnknownOption { meant: Some(option), .. }) => {
+            Ok(format!("agent() ignores the unknown option `{key}`; did you mean `{option}`?"))
+        }
+        _ => Ok(format!("agent() ignores the unknown option `{key}`")),
     }
 }
 

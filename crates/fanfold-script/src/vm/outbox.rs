@@ -23,6 +23,7 @@ struct Contents {
     lines: usize,
     bytes: usize,
     closed: bool,
+    halted: bool,
 }
 
 impl Outbox {
@@ -65,6 +66,7 @@ impl Outbox {
         if std::mem::replace(&mut contents.closed, true) {
             return;
         }
+        contents.halted = true;
         let lines = std::mem::take(&mut contents.step.requests).into_iter().filter(is_line);
         let mut room = BYTES_KEPT_ON_HALT;
         let fits = |line: &Request| {
@@ -78,10 +80,14 @@ impl Outbox {
         self.contents().closed
     }
 
+    pub fn is_halted(&self) -> bool {
+        self.contents().halted
+    }
+
     pub fn take(&self) -> Step {
         let mut contents = self.contents();
-        let closed = contents.closed;
-        std::mem::replace(&mut *contents, Contents { closed, ..Contents::default() }).step
+        let Contents { closed, halted, .. } = *contents;
+        std::mem::replace(&mut *contents, Contents { closed, halted, ..Contents::default() }).step
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {

@@ -1,6 +1,7 @@
 //! One module a command.
 
 mod answer;
+mod check;
 mod completions;
 mod detach;
 mod doctor;
@@ -35,6 +36,8 @@ enum Command {
     Run(run::Args),
     /// Continue a run, reusing every result that still holds
     Resume(resume::Args),
+    /// Lint a script and rehearse it with failing agents, spending nothing
+    Check(check::Args),
     /// List the saved workflows
     List(list::Args),
     /// List runs, latest first
@@ -73,6 +76,7 @@ impl Cli {
         match self.command {
             Command::Run(args) => run::run(args, machine, ui).await,
             Command::Resume(args) => resume::resume(args, machine, ui).await,
+            Command::Check(args) => check::check(args, machine, ui).await,
             Command::List(args) => list::list(&args, machine, ui),
             Command::Runs(args) => runs::runs(&args, machine, ui),
             Command::Show(args) => show::show(&args, machine, ui),

@@ -66,7 +66,7 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
 }
 
 /// A script from a pipe has no path to be read from again.
-fn load(workflow: &str, site: &Site) -> Result<(Option<PathBuf>, Script)> {
+pub(super) fn load(workflow: &str, site: &Site) -> Result<(Option<PathBuf>, Script)> {
     let path = Path::new(workflow);
     if !workflow.contains('/') && !workflow.ends_with(".js") && !workflow.ends_with(".mjs") {
         match site.project.find_workflow(workflow) {

@@ -18,14 +18,18 @@ pub fn error(paint: Paint, error: &ScriptError) -> String {
     lines.join("\n")
 }
 
+/// Part of a script's line, whose width is then known.
+pub fn code(text: &str) -> String {
+    clean(text).replace('\t', "    ")
+}
+
 fn frame(paint: Paint, location: &Location) -> [String; 3] {
-    let shown = |text: &str| clean(text).replace('\t', "    ");
     let before: String = location.snippet.chars().take(location.snippet_offset as usize).collect();
-    let (number, caret) = (location.line.to_string(), measure_text_width(&shown(&before)));
+    let (number, caret) = (location.line.to_string(), measure_text_width(&code(&before)));
     let gutter = " ".repeat(number.len());
     [
         format!("{gutter}{} {}", paint.dim("-->"), clean(&location.to_string())),
-        format!("{} {}", paint.dim(&format!("{number} |")), shown(&location.snippet)),
+        format!("{} {}", paint.dim(&format!("{number} |")), code(&location.snippet)),
         format!("{} {:caret$}{}", paint.dim(&format!("{gutter} |")), "", paint.bad("^")),
     ]
 }

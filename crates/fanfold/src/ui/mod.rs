@@ -1,6 +1,7 @@
 //! All printing. Standard output carries what a command was asked for, and standard error everything else.
 
 mod board;
+pub mod check;
 mod diagnostic;
 pub mod format;
 mod plan;

@@ -43,11 +43,17 @@ pub struct Paint {
 }
 
 impl Paint {
+    /// For text that no terminal shows.
+    pub const PLAIN: Self = Self { colour: false, interactive: false };
+
     pub fn detect(stream: &impl IsTerminal) -> Self {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let interactive = stream.is_terminal() && variable("TERM").is_none_or(|term| term != "dumb");
         let forced = variable("CLICOLOR_FORCE").is_some_and(|value| value != "0");
-        Self { colour: (interactive || forced) && variable("NO_COLOR").is_none(), interactive }
+        if !interactive && !forced {
+            return Self::PLAIN;
+        }
+        Self { colour: variable("NO_COLOR").is_none(), interactive }
     }
 
     fn apply(self, style: Style, text: &str) -> String {

@@ -1,0 +1,153 @@
+//! Loops that start agents, and that only the agents' answers or the budget can end.
+
+use std::collections::HashSet;
+
+use oxc_ast::{
+    AstKind,
+    ast::{AssignmentOperator, BinaryOperator, Expression, LogicalOperator, UnaryOperator},
+};
+use oxc_semantic::NodeId;
+use oxc_span::{GetSpan, Span};
+
+use super::Context;
+use crate::{
+    Rule,
+    finding::Draft,
+    tree::{Expr, Tree, member, method},
+};
+
+pub fn lint(Context { tree, spending, .. }: &Context, drafts: &mut Vec<Draft>) {
+    let counted: HashSet<_> = tree.nodes().filter_map(|kind| stepped(tree, kind)).collect();
+    let heeds_total = tree.nodes().any(|kind| tests_total(tree, kind));
+    for kind in tree.nodes() {
+        let (test, body) = match kind {
+            AstKind::WhileStatement(it) => (Some(&it.test), &it.body),
+            AstKind::DoWhileStatement(it) => (Some(&it.test), &it.body),
+            AstKind::ForStatement(it) => (it.test.as_ref(), &it.body),
+            _ => continue,
+        };
+        if !spending.within(body.span()) {
+            continue;
+        }
+        let round = Loop { tree, id: kind.node_id(), body: body.node_id() };
+        let conditions = round.conditions(test);
+        let is_capped = conditions.iter().any(|part| round.is_counter(*part, &counted))
+            || test.is_some_and(|test| round.works_through_a_list(test));
+        let budgeted = conditions.iter().any(|part| budget_member(tree, *part).is_some());
+        let head = test.map_or(Span::sized(kind.span().start, "for".len() as u32), GetSpan::span);
+        if is_capped || budgeted && heeds_total {
+            continue;
+        }
+        drafts.push(if budgeted {
+            let fix = "test `budget.total &&` first, or count the rounds as well";
+            Draft::new(Rule::UnsetBudget, head, "this loop relies on a budget that may not be set", fix)
+        } else {
+            let fix = "count the rounds, stop at a limit, and report what was left";
+            Draft::new(Rule::UncappedLoop, head, "this loop starts agents, and has no limit on its rounds", fix)
+        });
+    }
+}
+
+struct Loop<'t, 'a> {
+    tree: &'t Tree<'a>,
+    id: NodeId,
+    body: NodeId,
+}
+
+impl<'a> Loop<'_, 'a> {
+    /// Every node of what can end it, and of the constants and functions named there.
+    fn conditions(&self, test: Option<Expr<'a>>) -> Vec<AstKind<'a>> {
+        let tree = self.tree;
+        let leaves = |kind: AstKind| {
+            matches!(kind, AstKind::BreakStatement(_) | AstKind::ReturnStatement(_) | AstKind::ThrowStatement(_))
+                && tree.function_around(kind.node_id()) == tree.function_around(self.id)
+        };
+        let branches = tree.within(self.body).filter_map(AstKind::as_if_statement);
+        let exits = branches.filter(|branch| tree.within(branch.node_id()).any(leaves)).map(|branch| &branch.test);
+        let parts: Vec<_> = test.into_iter().chain(exits).flat_map(|test| tree.within(test.node_id())).collect();
+        let named = parts.iter().filter_map(|part| tree.resolve(part.as_identifier_reference()?));
+        let definitions = named.map(|symbol| tree.declaration(symbol)).filter(|definition| {
+            !tree.within(definition.node_id()).any(|kind| matches!(kind, AstKind::AwaitExpression(_)))
+        });
+        let definitions: HashSet<_> = definitions.map(|definition| definition.node_id()).collect();
+        definitions.into_iter().flat_map(|id| tree.within(id)).chain(parts).collect()
+    }
+
+    /// A number that is stepped and, unlike a count of dry rounds, not set back.
+    fn is_counter(&self, part: AstKind<'a>, counted: &HashSet<&str>) -> bool {
+        let text = self.tree.text(part.span());
+        if let Some(list) = text.strip_suffix(".length") {
+            // One entry for each round.
+            return self.changes(list, &["push"]).any(|push| {
+                !push.arguments.iter().any(|item| item.is_spread())
+                    && self.tree.ancestors(push.node_id()).nth(1).is_some_and(|block| block.node_id() == self.body)
+            });
+        }
+        counted.contains(text)
+            && !self.tree.within(self.body).any(|kind| {
+                let resets = |it: &oxc_ast::ast::AssignmentExpression| self.tree.text(it.left.span()) == text;
+                kind.as_assignment_expression().is_some_and(resets) && stepped(self.tree, kind).is_none()
+            })
+    }
+
+    /// As `while (queue.length)` does if nothing is added, or `while (done.size < tasks.length)`.
+    fn works_through_a_list(&self, test: Expr<'a>) -> bool {
+        let is_fixed_list = |size| {
+            member(size).is_some_and(|(list, name)| {
+                matches!(name, "length" | "size")
+                    && self.changes(self.tree.text(list.span()), &["push", "unshift", "add"]).next().is_none()
+            })
+        };
+        match test {
+            Expression::LogicalExpression(both) => {
+                self.works_through_a_list(&both.left) || self.works_through_a_list(&both.right)
+            }
+            Expression::BinaryExpression(order) => match order.operator {
+                BinaryOperator::LessThan | BinaryOperator::LessEqualThan => is_fixed_list(&order.right),
+                _ => is_fixed_list(&order.left),
+            },
+            _ => is_fixed_list(test),
+        }
+    }
+
+    fn changes(&self, list: &'a str, methods: &[&str]) -> impl Iterator<Item = crate::tree::Call<'a>> {
+        self.tree.within(self.body).filter_map(AstKind::as_call_expression).filter(move |call| {
+            method(call).is_some_and(|(object, name)| methods.contains(&name) && self.tree.text(object.span()) == list)
+        })
+    }
+}
+
+/// The text of what `n++`, `n += 1` or `n = n + 1` changes.
+fn stepped<'a>(tree: &Tree<'a>, kind: AstKind<'a>) -> Option<&'a str> {
+    match kind {
+        AstKind::UpdateExpression(step) => Some(tree.text(step.argument.span())),
+        AstKind::AssignmentExpression(step) => Some(tree.text(step.left.span())).filter(|target| {
+            let from_itself =
+                matches!(&step.right, Expression::BinaryExpression(it) if tree.text(it.left.span()) == *target);
+            step.operator != AssignmentOperator::Assign && !step.operator.is_logical() || from_itself
+        }),
+        _ => None,
+    }
+}
+
+fn budget_member<'a>(tree: &Tree<'a>, kind: AstKind<'a>) -> Option<&'a str> {
+    let member = kind.as_static_member_expression()?;
+    (tree.global(&member.object) == Some("budget")).then(|| member.property.name.as_str())
+}
+
+/// Whether this asks if `budget.total` is set, other than to carry on when it is not.
+fn tests_total<'a>(tree: &Tree<'a>, kind: AstKind<'a>) -> bool {
+    let parent = || tree.ancestors(kind.node_id()).find(|it| !matches!(it, AstKind::ChainExpression(_)));
+    budget_member(tree, kind) == Some("total")
+        && match parent() {
+            Some(AstKind::BinaryExpression(test)) => test.operator.is_equality(),
+            Some(AstKind::UnaryExpression(not)) if not.operator == UnaryOperator::LogicalNot => {
+                let either = tree.parent(not.node_id()).as_logical_expression();
+                !either.is_some_and(|it| {
+                    it.operator == LogicalOperator::Or && tree.parent(it.node_id()).is_iteration_statement()
+                })
+            }
+            Some(AstKind::TemplateLiteral(_)) => false,
+            _ => true,
+        }
+}
