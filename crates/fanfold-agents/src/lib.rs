@@ -6,6 +6,7 @@ mod dry_run;
 mod memo;
 mod programs;
 mod steps;
+mod trees;
 
 use fanfold_core::{Cause, Failure, Halt, Refusal};
 
@@ -13,6 +14,7 @@ pub use builtin::{Builtin, BuiltinSetup, SEARCH_REMEDY};
 pub use dry_run::DryRun;
 pub use programs::program_capacity;
 pub use steps::Steps;
+pub use trees::{Trees, TreesSetup};
 
 /// The model that a call or its definition names.
 fn named_model(call: &fanfold_core::Call) -> Option<&str> {

@@ -122,7 +122,7 @@ fn begun(reaches_outside: bool) -> Turn {
     Turn::Note(if reaches_outside { Turn::BEGUN_UNCONFINED } else { BEGUN }.to_owned())
 }
 
-fn account(result: &Result<Value, Halt>) -> ToolResult {
+pub(crate) fn account(result: &Result<Value, Halt>) -> ToolResult {
     let mut text = match result {
         Ok(Value::String(text)) => text.clone(),
         Ok(value) => format!("{value:#}"),

@@ -34,8 +34,9 @@ struct Move {
 impl Setup {
     /// A ban holds in both checkouts, since the first can still be read.
     fn moved_to(&self, workspace: &Path) -> Self {
-        let top = |folder: &Path| repository_root(folder).unwrap_or_else(|| folder.to_owned());
-        let change = Move { from: top(&self.workspace), to: top(workspace) };
+        let from = repository_root(&self.workspace).unwrap_or_else(|| self.workspace.clone());
+        let depth = self.workspace.strip_prefix(&from).map_or(0, |inside| inside.iter().count());
+        let change = Move { from, to: workspace.ancestors().nth(depth).unwrap_or(workspace).to_owned() };
         let mut guards = Guards::clone(&self.guards);
         guards.bans.extend(self.guards.bans.iter().filter_map(|ban| change.ban(ban, self.home.as_deref())));
         guards.hooks = self.guards.hooks.iter().map(|hook| change.hook(hook).unwrap_or_else(|| hook.clone())).collect();

@@ -81,10 +81,11 @@ impl Tool {
             }
             Self::Bash => {
                 "Run a bash command and get its output, with the exit code if it fails. Use it to build, test and \
-                 inspect git; prefer the other tools to read, search and edit. Each call is a fresh shell in the \
+                 use git; prefer the other tools to read, search and edit. Each call is a fresh shell in the \
                  working folder with no stdin: cd and variables do not carry over, and background processes end with \
                  the call, so start and use a server in one command. Expect a sandbox: no network but localhost, \
-                 writes only in the working folder and $TMPDIR (kept between calls), and git cannot stage or commit. \
+                 writes only in the working folder and $TMPDIR (kept between calls). Commit only if asked to, and \
+                 by naming git in the command: a script that runs it cannot commit. \
                  If a bound stops you, report it and do not work around it. Long output keeps both ends and names a \
                  file with all of it."
             }

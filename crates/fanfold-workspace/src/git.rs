@@ -1,6 +1,7 @@
 //! The one place where fanfold runs git.
 
 use std::{
+    collections::BTreeMap,
     ffi::{OsStr, OsString},
     fmt,
     io::{self, Write},
@@ -27,6 +28,9 @@ const SETTINGS: [&str; 11] = [
 ];
 /// What leads git to the user's own config.
 const USER_VARIABLES: [&str; 4] = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
+
+/// Who commits where the user has told git no name.
+pub(crate) const IDENTITY: (&str, &str) = ("fanfold", "fanfold@localhost");
 
 /// Git on one git directory, which must be one that no agent can write. Every method blocks.
 #[derive(Clone, Debug)]
@@ -79,6 +83,32 @@ impl Git {
     pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name, value.as_ref().into()));
         self
+    }
+
+    /// Able to commit, as the user or else as fanfold.
+    pub(crate) fn signed(self) -> Result<Self, GitError> {
+        if self.knows_user()? {
+            return Ok(self);
+        }
+        let (name, email) = IDENTITY;
+        let author = self.with("GIT_AUTHOR_NAME", name).with("GIT_AUTHOR_EMAIL", email);
+        Ok(author.with("GIT_COMMITTER_NAME", name).with("GIT_COMMITTER_EMAIL", email))
+    }
+
+    pub(crate) fn knows_user(&self) -> Result<bool, GitError> {
+        Ok(self.ask(&["config", "user.email"], &[])?.0)
+    }
+
+    /// Its objects and references are on the disk when it returns.
+    pub(crate) fn durable(&self) -> Self {
+        self.clone().with("GIT_CONFIG_PARAMETERS", "'core.fsync=committed,reference'")
+    }
+
+    /// Every reference but the stash, by its full name.
+    pub(crate) fn refs(&self) -> Result<BTreeMap<String, String>, GitError> {
+        let mut refs = parse_refs(&self.text(&["for-each-ref", "--format=%(objectname) %(refname)"])?);
+        refs.remove("refs/stash");
+        Ok(refs)
     }
 
     /// Standard output.
@@ -145,6 +175,10 @@ impl Repository {
 fn complaint(arguments: &[impl AsRef<OsStr>], output: &Output) -> GitError {
     let name = arguments.first().map(|name| name.as_ref().to_string_lossy()).unwrap_or_default();
     GitError(format!("git {name} failed: {}", fanfold_core::excerpt(&String::from_utf8_lossy(&output.stderr), 600)))
+}
+
+pub(crate) fn parse_refs(listing: &str) -> BTreeMap<String, String> {
+    listing.lines().filter_map(|line| line.split_once(' ')).map(|(id, name)| (name.into(), id.into())).collect()
 }
 
 /// The entries of what a command printed with `-z`.

@@ -2,6 +2,7 @@
 //!
 //! Agents control what is in the tree, so nothing here follows a link out of it or runs a program that it names.
 
+mod commits;
 mod exact;
 mod export;
 mod fingerprint;
@@ -12,15 +13,20 @@ mod listing;
 mod overlay;
 mod repository;
 mod scan;
+mod store;
 mod tracker;
+mod trees;
 mod walk;
 mod watch;
 
+pub use commits::{Objection, PrivateGit};
 pub use exact::{open_exact, open_in};
 pub use fingerprint::fingerprint;
 pub use git::{Git, GitError, entries, paths};
 pub use ignores::{is_ignored, is_untracked};
 pub use overlay::{Alteration, Altered, overlay_changes, unlock_folders};
 pub use repository::{Repository, head, is_git_directory, repository_root};
+pub use store::remove_folder;
 pub use tracker::{Snapshot, Tracker};
+pub use trees::{Folder, Merge, Origin, Pool, Tree};
 pub use walk::{Found, Walk, find_landmarks};

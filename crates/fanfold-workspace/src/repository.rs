@@ -11,6 +11,9 @@ use crate::exact::read_settings;
 /// Git's own limit on references that name references, which stops a cycle.
 const MAX_SYMBOLIC_DEPTH: usize = 5;
 
+/// In the git directory of a worktree that fanfold has made.
+pub(crate) const TREE_MARK: &str = "fanfold-tree";
+
 /// One working tree. Its git directories have their links resolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repository {
@@ -39,6 +42,17 @@ impl Repository {
 
     pub fn containing(dir: &Path) -> Option<Self> {
         std::path::absolute(dir).ok()?.ancestors().find_map(Self::at)
+    }
+
+    /// If this is one of fanfold's worktrees, what tells it from all others.
+    pub fn tree_name(&self) -> Option<String> {
+        read_settings(&self.git_dir.join(TREE_MARK))
+    }
+
+    /// The git directory whose objects such a worktree borrows.
+    pub fn lender(&self) -> Option<PathBuf> {
+        let objects = self.tree_name().and_then(|_| read_settings(&self.git_dir.join("objects/info/alternates")))?;
+        Path::new(objects.trim()).parent()?.canonicalize().ok().filter(|dir| is_git_directory(dir))
     }
 
     fn head(&self) -> Option<String> {
@@ -70,7 +84,7 @@ impl Repository {
     }
 }
 
-fn commit_id(text: &str) -> Option<String> {
+pub(crate) fn commit_id(text: &str) -> Option<String> {
     let id = text.trim();
     (matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| id.into())
 }

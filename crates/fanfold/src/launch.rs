@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
-use fanfold_agents::{Builtin, BuiltinSetup, DryRun, Steps};
+use fanfold_agents::{Builtin, BuiltinSetup, DryRun, Steps, Trees, TreesSetup};
 use fanfold_core::{Backend, Change, Digest, Launch, RunState, Sandbox, ScriptError, Settings};
 use fanfold_engine::{Journal, Leg, LegEnd, Past, STEPS_AT_ONCE, Surroundings};
 use fanfold_models::Router;
@@ -149,7 +149,24 @@ impl Order {
                 program_folder: self.site.machine.state.join("programs"),
             },
         ));
-        Arc::new(Steps::new(agents.toolbox(), agents))
+        let toolbox = agents.toolbox();
+        let steps = Arc::new(Steps::new(toolbox.clone(), agents));
+        Arc::new(Trees::new(self.trees(run), toolbox, steps))
+    }
+
+    fn trees(&self, run: &RunFolder) -> TreesSetup {
+        let folder = run.clone();
+        let first_head = move || match folder.journal().ok()?.bookends().ok()??.0.event {
+            fanfold_core::Event::Launched(launch) => launch.workspace_state.head,
+            _ => None,
+        };
+        TreesSetup {
+            run_id: run.id.clone(),
+            records: run.path.join("trees"),
+            pools: self.site.machine.pools(),
+            first_head: Box::new(first_head),
+            set_up: self.site.config.worktree_setup.clone(),
+        }
     }
 
     /// Runs legs until one ends for good, and prints how it went.

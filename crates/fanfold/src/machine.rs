@@ -46,6 +46,11 @@ impl Machine {
         self.config.as_ref().map(|folder| folder.join("config.toml"))
     }
 
+    /// Where the folders of worktrees are kept.
+    pub fn pools(&self) -> PathBuf {
+        self.state.join("trees")
+    }
+
     /// A path as the user would type it here.
     pub fn shorten(&self, path: &Path) -> String {
         let in_home = || Some(Path::new("~").join(path.strip_prefix(self.home.as_ref()?).ok()?));

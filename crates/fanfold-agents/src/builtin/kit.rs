@@ -21,7 +21,6 @@ const WORKTREE: &str = "a separate checkout of the project, whose place can chan
 #[derive(PartialEq, Eq, Hash)]
 pub struct Recipe {
     limits: ToolLimits,
-    isolation: Option<String>,
     definition: Option<Arc<AgentDefinition>>,
     schema: Option<Arc<Value>>,
     /// The web is allowed, but there is no way to search it.
@@ -43,7 +42,6 @@ impl Recipe {
     pub fn of(call: &Call, searchless: bool, stocking: Stocking) -> Self {
         Self {
             limits: call.limits.clone(),
-            isolation: call.isolation.clone(),
             definition: call.definition.clone(),
             schema: call.schema.clone(),
             searchless,
@@ -56,7 +54,7 @@ impl Kit {
     /// Fails with the cause and the remedy.
     pub fn new(recipe: &Recipe, setup: &BuiltinSetup, toolbox: &Arc<Toolbox>) -> Result<Self, String> {
         let definition = recipe.definition.as_deref();
-        let mut allowance = Allowance::new(&recipe.limits, recipe.isolation.as_deref(), definition)?;
+        let mut allowance = Allowance::new(&recipe.limits, definition)?;
         allowance.tools.retain(|tool| setup.toolbox.withholds(*tool).is_none());
         let is_off = |tool: &mut Tool| {
             !setup.toolbox.policy.offers(tool.name()) || (recipe.searchless && *tool == Tool::WebSearch)

@@ -21,18 +21,14 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub fn new(
-        limits: &ToolLimits,
-        isolation: Option<&str>,
-        definition: Option<&AgentDefinition>,
-    ) -> Result<Self, String> {
+    pub fn new(limits: &ToolLimits, definition: Option<&AgentDefinition>) -> Result<Self, String> {
         let mut allowance = Self {
             tools: Tool::ALL.to_vec(),
             access: Access::default(),
             guards: Guards::default(),
             missing: Vec::new(),
         };
-        allowance.narrow(limits, isolation, "the call")?;
+        allowance.narrow(limits, "the call")?;
         if let Some(name) = unknown_tools(limits).next() {
             return Err(format!(
                 "`tools` names `{name}`, which does not exist here; the tools are {}",
@@ -41,7 +37,7 @@ impl Allowance {
         }
         if let Some(definition) = definition {
             let owner = format!("the agent type `{}`", definition.name);
-            allowance.narrow(&definition.limits, definition.isolation.as_deref(), &owner)?;
+            allowance.narrow(&definition.limits, &owner)?;
             let missed = |name: &&String| !NOT_MISSED.split_whitespace().any(|spare| spare == *name);
             allowance.missing = unknown_tools(&definition.limits).filter(missed).cloned().collect();
         }
@@ -100,10 +96,8 @@ impl Allowance {
         Ok(())
     }
 
-    fn narrow(&mut self, limits: &ToolLimits, isolation: Option<&str>, owner: &str) -> Result<(), String> {
+    fn narrow(&mut self, limits: &ToolLimits, owner: &str) -> Result<(), String> {
         let ToolLimits { read_only, files, quarantined, .. } = limits;
-        let unbuilt = [("isolation", isolation.is_some())];
-        refuse_any(unbuilt, owner)?;
         if let Some((written, meant)) = limits.disallowed_tools.iter().find_map(|entry| misspelt(entry)) {
             return Err(format!("{owner} withholds `{written}`, which is no tool; did you mean `{meant}`?"));
         }
@@ -120,14 +114,6 @@ impl Allowance {
         });
         Ok(())
     }
-}
-
-fn refuse_any<const N: usize>(options: [(&str, bool); N], owner: &str) -> Result<(), String> {
-    options.iter().find(|(_, set)| *set).map_or(Ok(()), |(option, _)| {
-        Err(format!(
-            "{owner} sets `{option}`, which this version of fanfold does not support; remove it to run without"
-        ))
-    })
 }
 
 /// Withholding a tool that does not exist here is harmless, unless it was meant to be one that does.

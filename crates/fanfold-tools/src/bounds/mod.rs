@@ -116,8 +116,8 @@ impl Bounds {
         self.add(Zone::Writable, [self.workspace.clone()]);
 
         // A home or a repository that lies in `/tmp` or `/run` is still needed.
-        let repository =
-            Repository::containing(&self.workspace).map(|found| [found.root, found.common_dir, found.git_dir]);
+        let parts = |found: Repository| found.lender().into_iter().chain([found.root, found.common_dir, found.git_dir]);
+        let repository = Repository::containing(&self.workspace).map(parts);
         for needed in home.clone().into_iter().chain(repository.into_iter().flatten()) {
             if !self.drawn(&needed).is_open() && !self.has_rule(&needed) {
                 self.add(Zone::Readable, [needed]);
@@ -309,7 +309,18 @@ impl Bounds {
 
     /// May block, the first time, while the workspace is searched for what must be protected.
     pub fn for_writing(&self, named: &str, access: Access) -> Result<Place, Rejection> {
-        let place = self.for_reading(named)?;
+        self.check_writing(self.for_reading(named)?, access)
+    }
+
+    /// A commit changes a link itself, so the path is taken as it is.
+    pub fn commit_objection(&self, path: &Path) -> Option<String> {
+        let place = Place { seen: path.into(), host: path.into(), named: path.into(), zone: self.zone(path) };
+        let (Rejection::Denied { reason, .. } | Rejection::Failed(reason)) =
+            self.check_writing(place, Access::default()).err()?;
+        Some(reason)
+    }
+
+    fn check_writing(&self, place: Place, access: Access) -> Result<Place, Rejection> {
         self.check_fences(&place, true)?;
         let shown = self.show(&place.seen);
         match place.zone {

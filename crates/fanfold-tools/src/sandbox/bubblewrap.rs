@@ -44,7 +44,7 @@ enum Mount {
     ReadOnly,
     MaskedFolder,
     MaskedFile,
-    /// This file of the host, read-only.
+    /// This file or folder of the host, read-only.
     StandIn(PathBuf),
 }
 
@@ -142,6 +142,15 @@ fn mounts(confinement: &Confinement) -> io::Result<Vec<(PathBuf, Mount)>> {
         // With systemd or NetworkManager, this is a link into /run.
         let resolver = real_path("/etc/resolv.conf".as_ref());
         mounts.extend(resolver.starts_with("/run").then_some((resolver, Mount::ReadOnly)));
+    }
+    if let Some(git) = confinement.git {
+        let (git_dir, loans) = (&git.repository.git_dir, git.loans().collect::<Vec<_>>());
+        let is_lent = |path: &Path| loans.iter().any(|(_, place)| path.starts_with(place));
+        mounts.retain(|(path, _)| !path.starts_with(git_dir) || is_lent(path));
+        let masked = |place: &PathBuf| mounts.contains(&(place.clone(), Mount::MaskedFolder));
+        let loans: Vec<_> = loans.into_iter().filter(|(_, place)| !masked(place)).collect();
+        mounts.extend(loans.into_iter().map(|(real, place)| (place, Mount::StandIn(real))));
+        mounts.push((git_dir.clone(), Mount::Writable(git.path.clone())));
     }
     mounts.sort_unstable();
     Ok(mounts)

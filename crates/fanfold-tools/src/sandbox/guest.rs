@@ -49,8 +49,14 @@ impl Guest {
 
         let mut environment = environment::for_commands(&bounds.setup, bounds.temporary_folder());
         let frame = Frame::new(&bounds, &BTreeSet::new())?;
-        let confinement =
-            Confinement { bounds: &bounds, frame: &frame, access: Access::default(), overlays: false, layer: None };
+        let confinement = Confinement {
+            bounds: &bounds,
+            frame: &frame,
+            access: Access::default(),
+            overlays: false,
+            layer: None,
+            git: None,
+        };
         let (mut words, restriction) = match bounds.mechanism() {
             _ if !is_confined => (Vec::new(), Restriction::None),
             Mechanism::Bubblewrap(program) => bubblewrap::prefix(program, &confinement, &mut environment)?,

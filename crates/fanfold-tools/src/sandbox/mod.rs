@@ -20,9 +20,11 @@ use std::{
 };
 
 use fanfold_core::{Permission, Sandbox};
+use fanfold_workspace::PrivateGit;
 pub(crate) use frame::Frame;
 pub use guest::Guest;
 use serde::{Deserialize, Serialize};
+pub(crate) use stand_ins::masked_index;
 
 use crate::{
     Access,
@@ -130,6 +132,8 @@ pub(crate) struct Confinement<'a> {
     pub overlays: bool,
     /// With overlays, where writes to the workspace go in place of being thrown away.
     pub layer: Option<&'a Layer>,
+    /// What the command gets in place of the real git directory.
+    pub git: Option<&'a PrivateGit>,
 }
 
 /// The means by which an agent's commands are confined. `None` if they are not.

@@ -53,6 +53,12 @@ pub(super) fn index(bounds: &Bounds, hidden: &[&Path]) -> Option<(PathBuf, PathB
     Some((index, copy))
 }
 
+/// That copy, for all that rules hide now.
+pub(crate) fn masked_index(bounds: &Bounds) -> Option<PathBuf> {
+    let hidden: Vec<_> = bounds.fences.found(true).map(PathBuf::as_path).collect();
+    index(bounds, &hidden).map(|(_, copy)| copy)
+}
+
 fn mark_skipped(git: &Git, paths: &[&Path]) -> Result<(), GitError> {
     let listing = ["ls-files", "-z", "--"].map(OsStr::new).into_iter().chain(paths.iter().map(|path| path.as_os_str()));
     let tracked = git.run(&listing.collect::<Vec<_>>())?;

@@ -14,7 +14,6 @@ use crate::{
     rejection::Rejection,
     sandbox::Confinement,
     steps::{Errand, Trouble},
-    toolbox::blocking,
 };
 
 /// Nobody is there to try again with more time, as a model would.
@@ -84,7 +83,7 @@ impl Shell {
             () = errand.host.paused() => return Err(Trouble::Stopped),
             slot = weight::admit(&typed) => slot,
         };
-        let (start, access) = self.prepare(own, errand.access).await?;
+        let (start, access) = self.prepare(own, &typed, errand.access).await?;
         // Rules are about commands in the workspace's own folder.
         let lift =
             if folder == self.bounds.workspace { lift::decide(&self.bounds, &typed, access) } else { Lift::Unasked };
@@ -113,9 +112,7 @@ impl Shell {
         footprint.command_failed = !matches!(ending, Ending::Exited(0) | Ending::Cancelled);
         let failure = (footprint.command_failed && !is_lifted)
             .then(|| [&streams.stdout, &streams.stderr].map(|it| ends(it)).join("\n"));
-        let shell = self.clone();
-        let (Carried { wrote, mut refusal, .. }, mut hints) =
-            blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
+        let (Carried { wrote, mut refusal, .. }, mut hints) = self.conclude(own, start, access, failure).await?;
         footprint.wrote = wrote;
         handover.after(footprint);
         if footprint.command_failed {

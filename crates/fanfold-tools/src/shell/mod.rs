@@ -2,6 +2,7 @@
 
 mod audit;
 mod capture;
+mod commits;
 mod exact;
 mod handover;
 mod hints;
@@ -27,6 +28,7 @@ pub(crate) use weight::cores;
 use self::{
     audit::Audit,
     capture::Capture,
+    commits::{Commits, GitTurn},
     handover::Handover,
     hints::Hint,
     layer::Carried,
@@ -51,6 +53,7 @@ const MAX_COMMAND_BYTES: usize = 120_000;
 pub(crate) struct Shell {
     bounds: Arc<Bounds>,
     tracker: Tracker,
+    commits: Commits,
     /// Alive for as long as any command is running.
     frame: Mutex<Weak<Frame>>,
     /// For agents that write, for those that do not, whose workspace gets an overlay too, and for those with a layer.
@@ -66,12 +69,20 @@ struct Start {
     audit: Option<Audit>,
     /// Only for one that is read-only or held to its `files`.
     layer: Option<Arc<Layer>>,
+    /// Only for one that writes to git.
+    git: Option<Arc<GitTurn>>,
 }
 
 impl Shell {
     pub fn new(bounds: Arc<Bounds>) -> Self {
         let tracker = Tracker::new(bounds.workspace.clone(), bounds.closed(), LANDMARKS);
-        Self { bounds, tracker, frame: Mutex::default(), overlays_fail: Default::default() }
+        Self {
+            commits: Commits::new(&bounds.workspace),
+            bounds,
+            tracker,
+            frame: Mutex::default(),
+            overlays_fail: Default::default(),
+        }
     }
 
     /// `own` are the bounds of the call, which may be narrower than the shell's.
@@ -96,7 +107,7 @@ impl Shell {
             () = &mut cancelled => return Err(Rejection::cancelled()),
             slot = weight::admit(command) => slot,
         };
-        let (start, access) = self.prepare(own, access).await?;
+        let (start, access) = self.prepare(own, command, access).await?;
         let handover = Handover::before(&self.bounds, command);
         let mut capture = Capture::new(&self.bounds);
         let lift = lift::decide(&self.bounds, command, access);
@@ -121,9 +132,8 @@ impl Shell {
         };
         footprint.read.insert(Footprint::ANYWHERE.into());
         let may_have_failed = footprint.command_failed || (hides_status && command.contains("2>&1"));
-        let (shell, failure) = (self.clone(), (may_have_failed && !matches!(lift, Lift::Out(_))).then(|| text.clone()));
-        let (Carried { wrote, refusal, remark }, mut hints) =
-            blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
+        let failure = (may_have_failed && !matches!(lift, Lift::Out(_))).then(|| text.clone());
+        let (Carried { wrote, refusal, remark }, mut hints) = self.conclude(own, start, access, failure).await?;
         footprint.wrote = wrote;
         if may_have_failed {
             hints.extend(lift.explain(&self.bounds.setup.policy, command, access, footprint));
@@ -157,12 +167,18 @@ impl Shell {
     }
 
     /// To the sandbox, a command with a layer is a read-only one, so that whatever it cannot do fails safe.
-    async fn prepare(self: &Arc<Self>, own: &Arc<Bounds>, access: Access) -> Result<(Start, Access), Rejection> {
+    async fn prepare(
+        self: &Arc<Self>,
+        own: &Arc<Bounds>,
+        command: &str,
+        access: Access,
+    ) -> Result<(Start, Access), Rejection> {
+        let git = self.git_turn(own, command, access).await?.map(Arc::new);
         let (shell, own, asked) = (self.clone(), own.clone(), access);
         let access = Access { read_only: asked.read_only || own.setup.guards.claim.is_some() };
         blocking(move || {
             let layer = access.read_only.then(|| Layer::new(own, asked)).transpose()?.map(Arc::new);
-            Ok((Start { layer, ..shell.start(access)? }, access))
+            Ok((Start { layer, git, ..shell.start(access)? }, access))
         })
         .await
     }
@@ -172,7 +188,7 @@ impl Shell {
         bounds.create_scratch()?;
         let snapshot = (!access.read_only && !is_degraded(bounds)).then(|| self.tracker.snapshot());
         if !matches!(mechanism_for(bounds, access), Some(Mechanism::Bubblewrap(_) | Mechanism::Seatbelt)) {
-            return Ok(Start { frame: Arc::default(), snapshot, audit: None, layer: None });
+            return Ok(Start { frame: Arc::default(), snapshot, audit: None, layer: None, git: None });
         }
         let protected = bounds.protected.refresh(bounds, snapshot.as_ref().map_or(&[], Snapshot::landmarks));
         let mut shared = self.frame.lock().unwrap_or_else(PoisonError::into_inner);
@@ -184,6 +200,7 @@ impl Shell {
             snapshot,
             frame,
             layer: None,
+            git: None,
         })
     }
 
@@ -192,7 +209,7 @@ impl Shell {
         &self,
         job: impl Fn(Confinement) -> Result<Job, Rejection> + Clone + Send + 'static,
         access: Access,
-        Start { frame, layer, .. }: &Start,
+        Start { frame, layer, git, .. }: &Start,
         limit: Duration,
         capture: &mut impl Sink,
         mut cancelled: Pin<&mut impl Future<Output = ()>>,
@@ -205,8 +222,16 @@ impl Shell {
         let mut overlays = has_mounts && !overlays_fail.load(Ordering::Relaxed) && (may_discard || layer.is_some());
         loop {
             let (bounds, frame, lent, job) = (self.bounds.clone(), frame.clone(), layer.clone(), job.clone());
+            let git = git.as_ref().and_then(|turn| turn.private.clone());
             let job = blocking(move || {
-                job(Confinement { bounds: &bounds, frame: &frame, access, overlays, layer: lent.as_deref() })
+                job(Confinement {
+                    bounds: &bounds,
+                    frame: &frame,
+                    access,
+                    overlays,
+                    layer: lent.as_deref(),
+                    git: git.as_deref(),
+                })
             })
             .await?;
             let helper = &self.bounds.helper;
@@ -223,6 +248,22 @@ impl Shell {
                 ending => return Ok(ending),
             }
         }
+    }
+
+    /// Reviews a command, and keeps its commits unless its files were refused.
+    async fn conclude(
+        self: &Arc<Self>,
+        own: &Arc<Bounds>,
+        mut start: Start,
+        access: Access,
+        failure: Option<String>,
+    ) -> Result<(Carried, Vec<Hint>), Rejection> {
+        let (shell, git) = (self.clone(), start.git.take());
+        let (mut carried, hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
+        if carried.refusal.is_none() && git.is_some() {
+            carried.refusal = Box::pin(self.import(own, git)).await;
+        }
+        Ok((carried, hints))
     }
 
     /// What a command wrote, and which bounds it met. `failure` is its output, if it may have failed.

@@ -1,9 +1,10 @@
 //! `fanfold gc`.
 
-use std::{process::ExitCode, time::Duration};
+use std::{path::Path, process::ExitCode, time::Duration};
 
 use fanfold_core::Status;
 use fanfold_engine::wall_clock;
+use fanfold_workspace::{GitError, Pool};
 
 use crate::{
     error::{CommandError, Result},
@@ -44,6 +45,7 @@ pub fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
             lock => lock?,
         };
         if !args.dry_run {
+            salvage(machine, ui, |record| record.starts_with(&run.path))?;
             bytes += run.remove().map_err(|error| {
                 CommandError::failed(format!("cannot delete {}: {error}", run.path.display()), "delete it by hand")
             })?;
@@ -54,7 +56,15 @@ pub fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     if !named && !args.dry_run {
         crate::pinned::sweep(machine, args.older_than);
     }
-    let runs = format::count(deleted, "run");
+    let mut runs = format::count(deleted, "run");
+    if !named {
+        if !args.dry_run {
+            salvage(machine, ui, |record| !record.exists())?;
+        }
+        let (folders, size) = Pool::sweep(&machine.pools(), args.older_than, args.dry_run).map_err(unswept)?;
+        runs.extend((folders > 0).then(|| format!(" and {}", format::count(folders, "worktree folder"))));
+        bytes += size;
+    }
     ui.say(&if args.dry_run {
         format!("Would delete {runs}.")
     } else {
@@ -67,6 +77,18 @@ pub fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         ));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Puts on its branch any work that a run which was cut off has left in a worktree's folder.
+fn salvage(machine: &Machine, ui: &Ui, is_over: impl Fn(&Path) -> bool) -> Result<()> {
+    for branch in Pool::salvage(&machine.pools(), is_over).map_err(unswept)? {
+        ui.say(&format!("Saved unfinished work on the branch {}.", crate::ui::clean(&branch)));
+    }
+    Ok(())
+}
+
+fn unswept(error: GitError) -> CommandError {
+    CommandError::failed(format!("cannot clear a worktree's folder: {error}"), "look in $FANFOLD_HOME/trees")
 }
 
 /// A journal that cannot be read may be a newer release's, so it goes only when named.

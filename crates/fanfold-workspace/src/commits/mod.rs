@@ -1,0 +1,148 @@
+//! Commits from inside a sandbox, where the real git directory is never writable.
+//!
+//! A command gets a private git directory in its place, which is brought up to date before and read back after. Git is
+//! never run on that directory outside the sandbox: [`PrivateGit::EXPORT`] turns it into bytes, and those are checked.
+
+mod import;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use fanfold_core::Digest;
+pub use import::Objection;
+
+use crate::{
+    Git, GitError, Repository,
+    git::IDENTITY,
+    store::{clear, copy_with_time},
+};
+
+/// Parts of the real git directory that the private one shows, read-only, and the names that it gives them.
+const LENT: [(&str, &str); 5] =
+    [("objects", "borrowed"), ("hooks", "hooks"), ("info", "info"), ("modules", "modules"), ("worktrees", "worktrees")];
+/// What the user may be in the middle of. A commit from elsewhere would spoil it.
+const UNDER_WAY: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+const STASH: &str = "refs/stash";
+
+/// For one command, while no other uses it. It lasts between commands, and with it a stash or a rebase under way.
+pub struct PrivateGit {
+    pub repository: Repository,
+    pub path: PathBuf,
+    git: Git,
+    before: State,
+}
+
+#[derive(PartialEq)]
+struct State {
+    /// A reference's full name, or a commit.
+    head: String,
+    refs: BTreeMap<String, String>,
+    /// As `ls-files --stage -z` prints it.
+    index: Vec<u8>,
+}
+
+impl PrivateGit {
+    /// A script to run in the sandbox, with the working tree as `$1` and [`Self::known`] as its input.
+    pub const EXPORT: &str = r#"set -e; cd "$1"
+        git symbolic-ref --quiet HEAD || git rev-parse --verify HEAD
+        git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags refs/stash
+        printf '\0'; git ls-files --stage -z; printf '\0'
+        git pack-objects --quiet --revs --local --all --indexed-objects --stdout"#;
+
+    /// Makes it, under `home`, as `repository` is now. `index` stands in for the real index, and `is_hidden` tells
+    /// which of the real files agents may not read. `None` while the user is in the middle of a merge or the like.
+    pub fn prepare(
+        repository: Repository,
+        home: &Path,
+        index: Option<&Path>,
+        is_hidden: impl Fn(&Path) -> bool,
+    ) -> Result<Option<Self>, GitError> {
+        if UNDER_WAY.iter().any(|name| repository.git_dir.join(name).exists()) {
+            return Ok(None);
+        }
+        let name = repository.tree_name().unwrap_or_else(|| repository.git_dir.display().to_string());
+        let git = repository.git().as_user();
+        let before = State { head: head(&git)?, refs: git.refs()?, index: git.run(&["ls-files", "--stage", "-z"])? };
+        let private = Self { path: home.join(Digest::of(name).to_string()), repository, git, before };
+        private.renew(index, is_hidden)?;
+        Ok(Some(private))
+    }
+
+    /// Each real folder that is to be mounted inside it, and where commands find that.
+    pub fn loans(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let Repository { git_dir, common_dir, .. } = &self.repository;
+        LENT.iter().map(|(real, name)| (common_dir.join(real), git_dir.join(name))).filter(|(real, _)| real.is_dir())
+    }
+
+    /// The history that need not be exported.
+    pub fn known(&self) -> String {
+        self.before.refs.values().map(String::as_str).chain(self.before.commit()).map(|id| format!("^{id}\n")).collect()
+    }
+
+    /// A command may have left a link at any name here, so each is removed before it is written.
+    fn renew(&self, index: Option<&Path>, is_hidden: impl Fn(&Path) -> bool) -> Result<(), GitError> {
+        let Repository { git_dir, common_dir, .. } = &self.repository;
+        let folder = |path: PathBuf| match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => Ok(path),
+            _ => clear(&path).and_then(fs::create_dir).map(|()| path),
+        };
+        fs::create_dir_all(&self.path)?;
+        let fresh = |name: &str| clear(self.path.join(name));
+        for name in LENT.iter().map(|(_, name)| *name).chain(["refs"]) {
+            fs::create_dir(fresh(name)?)?;
+        }
+        let info = folder(folder(self.path.join("objects"))?.join("info"))?;
+        fs::write(clear(info.join("alternates"))?, "../borrowed\n")?;
+        fresh("commondir")?;
+        fresh("index.lock")?;
+
+        let head = &self.before.head;
+        fs::write(fresh("HEAD")?, format!("{}{head}\n", if head.starts_with("refs/") { "ref: " } else { "" }))?;
+        let stash = fs::read_to_string(self.note("stash")).ok().map(|id| format!("{id} {STASH}\n"));
+        let refs = self.before.refs.iter().map(|(name, id)| format!("{id} {name}\n"));
+        fs::write(fresh("packed-refs")?, refs.chain(stash).collect::<String>())?;
+
+        let mut copies = vec![
+            (index.map_or_else(|| git_dir.join("index"), Path::to_owned), "index".to_owned()),
+            (common_dir.join("shallow"), "shallow".into()),
+            (common_dir.join("config"), "inherited".into()),
+        ];
+        let names = git_dir.read_dir()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        copies.extend(names.filter(|name| name.starts_with("sharedindex.")).map(|name| (git_dir.join(&name), name)));
+        for (real, name) in copies {
+            let copy = fresh(&name)?;
+            if real.is_file() && (name == "index" || !is_hidden(&real)) {
+                copy_with_time(&real, &copy)?;
+            }
+        }
+        Ok(fs::write(fresh("config")?, self.config()?)?)
+    }
+
+    /// Git takes a directory's format from its own config alone, so what is inherited does not change that.
+    fn config(&self) -> Result<String, GitError> {
+        let format = self.git.text(&["rev-parse", "--show-object-format"])?;
+        let (name, email) = IDENTITY;
+        let user = if self.git.knows_user()? { String::new() } else { format!("[user]\nname={name}\nemail={email}\n") };
+        // Signing keys are hidden from agents.
+        Ok(format!(
+            "[include]\npath=inherited\n[core]\nrepositoryformatversion=1\nbare=false\nfsmonitor=false\n\
+             [extensions]\nobjectformat={format}\n[commit]\ngpgsign=false\n[tag]\ngpgsign=false\n\
+             [gc]\nauto=0\n[maintenance]\nauto=false\n{user}"
+        ))
+    }
+
+    /// A file of fanfold's own, beside the directory and so out of reach.
+    fn note(&self, name: &str) -> PathBuf {
+        self.path.with_extension(name)
+    }
+}
+
+fn head(git: &Git) -> Result<String, GitError> {
+    match git.ask(&["symbolic-ref", "--quiet", "HEAD"], &[])? {
+        (true, name) => Ok(String::from_utf8_lossy(&name).trim_end().to_owned()),
+        _ => git.text(&["rev-parse", "--verify", "HEAD"]),
+    }
+}

@@ -1,0 +1,156 @@
+//! Putting a tree into a folder, over whatever the last one left. Ignored files stay, which is the point of a pool.
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use fanfold_core::{decode_text, wildcard};
+
+use super::{Folder, Origin, PREFIX, Tree};
+use crate::{GitError, entries, git::IDENTITY, paths, repository::TREE_MARK, store::clear};
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+/// What a folder takes over from the user's config. None of it has fanfold's own commands run a program.
+#[rustfmt::skip]
+const INHERITED: [&str; 14] = [
+    "user.name", "user.email", "core.autocrlf", "core.eol", "core.excludesfile", "core.attributesfile", "core.hookspath",
+    "core.ignorecase", "core.precomposeunicode", "core.symlinks", "extensions.objectformat", "remote.*.url",
+    "remote.*.pushurl", "remote.*.fetch",
+];
+
+impl Folder {
+    /// Call it only while the folder holds no unsaved work. `may_copy` tells which of the user's files agents may read.
+    pub fn show(&mut self, origin: &Origin, tree: &Tree, may_copy: &dyn Fn(&Path) -> bool) -> Result<(), GitError> {
+        let wanted = Some((tree.tip.clone(), tree.head.clone()));
+        if self.shows == wanted {
+            return Ok(());
+        }
+        self.shows = None;
+        let included: Vec<_> = origin.included()?.into_iter().filter(|path| may_copy(path)).collect();
+        // A build can leave what git cannot remove, and a checkout that was cut off leaves a lock.
+        if !self.root.exists() || self.check_out(origin, tree, &included).is_err() {
+            self.lease.set_up = None;
+            self.keep_lease()?;
+            clear(&self.root)?;
+            self.check_out(origin, tree, &included)?;
+        }
+        self.shows = wanted;
+        Ok(())
+    }
+
+    /// Has the next [`show`](Self::show) start afresh, since something other than a call has worked here.
+    pub fn forget(&mut self) {
+        self.shows = None;
+    }
+
+    fn check_out(&self, origin: &Origin, tree: &Tree, included: &[PathBuf]) -> Result<(), GitError> {
+        self.renew_git_dir(origin, tree, included)?;
+        let git = self.git();
+        git.run(&["read-tree", "--reset", "-u", &tree.tip])?;
+        git.run(&["clean", "-ffdq"])?;
+        // Git prunes a staged state in time, since no commit holds it.
+        if tree.head != tree.tip
+            && tree.staged.as_ref().is_none_or(|it| git.run(&["read-tree", "--reset", it]).is_err())
+        {
+            git.run(&["read-tree", "--reset", &tree.head])?;
+        }
+        included.iter().try_for_each(|source| self.copy_in(source, &origin.repository.root))
+    }
+
+    /// Keeps only the objects and the index, by which git knows the files that need no rewriting.
+    fn renew_git_dir(&self, origin: &Origin, tree: &Tree, included: &[PathBuf]) -> Result<(), GitError> {
+        let (git_dir, lender) = (self.git_dir(), &origin.repository.common_dir);
+        fs::create_dir_all(git_dir.join("objects/info"))?;
+        for entry in git_dir.read_dir()?.flatten() {
+            if !["objects", "index", "index.lock"].iter().any(|kept| entry.file_name() == *kept) {
+                clear(entry.path())?;
+            }
+        }
+        let write = |name: &str, text: &[u8]| {
+            let path = git_dir.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(&git_dir)).and_then(|()| fs::write(path, text))
+        };
+        write("objects/info/alternates", lender.join("objects").as_os_str().as_encoded_bytes())?;
+        write("config", origin.config()?.as_bytes())?;
+        write(TREE_MARK, tree.record.as_os_str().as_encoded_bytes())?;
+        write("HEAD", format!("ref: refs/heads/{}\n", tree.branch).as_bytes())?;
+        write(&format!("refs/heads/{}", tree.branch), format!("{}\n", tree.head).as_bytes())?;
+        let refs = origin.git.refs()?;
+        let refs = refs.iter().filter(|(name, _)| !name.starts_with(&format!("refs/heads/{PREFIX}")));
+        write("packed-refs", refs.map(|(name, id)| format!("{id} {name}\n")).collect::<String>().as_bytes())?;
+        if let Ok(shallow) = fs::read(lender.join("shallow")) {
+            write("shallow", &shallow)?;
+        }
+        // What is copied in is often secret, and must not reach a branch even if this commit would not ignore it.
+        let mut excluded = fs::read(lender.join("info/exclude")).unwrap_or_default();
+        for path in included.iter().filter_map(|path| path.strip_prefix(&origin.repository.root).ok()) {
+            excluded.extend(b"\n/");
+            for &byte in path.as_os_str().as_encoded_bytes() {
+                excluded.extend(b"\\*?[ ".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+            }
+        }
+        Ok(write("info/exclude", &excluded)?)
+    }
+
+    /// An agent may have left a link anywhere on the way.
+    fn copy_in(&self, source: &Path, top: &Path) -> Result<(), GitError> {
+        let Ok(relative) = source.strip_prefix(top) else { return Ok(()) };
+        let mut folder = self.root.clone();
+        for name in relative.parent().unwrap_or(relative) {
+            folder.push(name);
+            if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                fs::create_dir(clear(&folder)?)?;
+            }
+        }
+        let copy = clear(self.root.join(relative))?;
+        match source.read_link() {
+            Ok(target) => symlink(target, copy)?,
+            Err(_) if source.is_file() => drop(fs::copy(source, copy)?),
+            Err(_) => {}
+        }
+        Ok(())
+    }
+}
+
+impl Origin {
+    /// The user's files that `.worktreeinclude` names and git ignores.
+    fn included(&self) -> Result<Vec<PathBuf>, GitError> {
+        let root = &self.repository.root;
+        let Ok(bytes) = fs::read(root.join(INCLUDE_FILE)) else { return Ok(Vec::new()) };
+        let text =
+            decode_text(&bytes).ok_or_else(|| GitError(format!("{INCLUDE_FILE} is not text; save it as UTF-8")))?;
+        let patterns =
+            text.lines().filter(|line| !line.starts_with('#')).map(str::trim_end).filter(|it| !it.is_empty());
+        let mut arguments = ["ls-files", "-z", "--others", "--ignored"].map(String::from).to_vec();
+        arguments.extend(patterns.map(|pattern| format!("--exclude={pattern}")));
+        let named = if arguments.len() > 4 { self.git.run(&arguments)? } else { Vec::new() };
+        if named.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = self.git.clone().with("GIT_LITERAL_PATHSPECS", "0");
+        Ok(paths(&git.ask(&["check-ignore", "-z", "--stdin"], &named)?.1).map(|path| root.join(path)).collect())
+    }
+
+    fn config(&self) -> Result<&str, GitError> {
+        if let Some(config) = self.config.get() {
+            return Ok(config);
+        }
+        let hooks = self.repository.common_dir.join("hooks").display().to_string();
+        let usual = [("core.repositoryformatversion", "1"), ("core.hookspath", &hooks)];
+        let usual = usual.into_iter().chain([("user.name", IDENTITY.0), ("user.email", IDENTITY.1)]);
+        let listing = self.git.run(&["config", "--list", "--show-scope", "-z"])?;
+        let fields: Vec<_> = entries(&listing).map(String::from_utf8_lossy).collect();
+        let given = fields.chunks_exact(2).filter(|it| it[0] != "command").filter_map(|it| it[1].split_once('\n'));
+        let given = given.filter(|(key, _)| INHERITED.iter().any(|pattern| wildcard(pattern, key)));
+        Ok(self.config.get_or_init(|| usual.chain(given).filter_map(|(key, value)| setting(key, value)).collect()))
+    }
+}
+
+fn setting(key: &str, value: &str) -> Option<String> {
+    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+    let (section, name) = key.rsplit_once('.')?;
+    let section = section.split_once('.').map_or(section.to_owned(), |(kind, one)| format!("{kind} {}", quoted(one)));
+    Some(format!("[{section}]\n{name} = {}\n", quoted(value)))
+}

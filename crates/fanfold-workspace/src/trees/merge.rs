@@ -1,0 +1,129 @@
+//! Merging. The result is worked out among git's objects, so a conflict leaves no trace in any folder.
+
+use std::{collections::BTreeSet, path::Path};
+
+use fanfold_core::CallId;
+use serde::{Deserialize, Serialize};
+
+use super::{Origin, Tree, names};
+use crate::{GitError, Objection};
+
+/// Another run, or the user, may commit between working a merge out and applying it.
+const TRIES: u32 = 5;
+
+pub enum Merge {
+    Done {
+        commit: String,
+        files: Vec<String>,
+    },
+    /// Nothing was changed, because of these paths.
+    Blocked {
+        paths: Vec<String>,
+        message: String,
+    },
+}
+
+/// Recorded before a merge is applied, so that a call that was cut off finds its own merge and gives the same answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Intent {
+    call: CallId,
+    tip: String,
+    onto: String,
+    commit: String,
+}
+
+impl Origin {
+    pub fn merge_into_tree(
+        &self,
+        call: CallId,
+        source: &mut Tree,
+        target: &mut Tree,
+        message: Option<&str>,
+    ) -> Result<Merge, GitError> {
+        let merge = self.work_out(call, source, &target.tip, message)?;
+        if let Merge::Done { commit, .. } = &merge
+            && !self.git.contains(&target.tip, commit)?
+        {
+            self.advance(target, commit)?;
+            target.move_to(commit.clone());
+            target.keep()?;
+        }
+        Ok(merge)
+    }
+
+    /// Merges into whatever the user has checked out.
+    pub fn merge_into_checkout(
+        &self,
+        call: CallId,
+        source: &mut Tree,
+        message: Option<&str>,
+        objection: Objection,
+    ) -> Result<Merge, GitError> {
+        let head = || self.commit("HEAD")?.ok_or_else(|| GitError("your checkout has no commit to merge into".into()));
+        for _ in 0..TRIES {
+            let onto = head()?;
+            let merge = self.work_out(call, source, &onto, message)?;
+            let Merge::Done { commit, files } = &merge else { return Ok(merge) };
+            if self.git.contains(&onto, commit)? {
+                return Ok(merge);
+            }
+            let (paths, reasons): (Vec<_>, Vec<_>) =
+                files.iter().filter_map(|file| Some((file.clone(), objection(Path::new(file))?))).unzip();
+            if let Some(message) = reasons.into_iter().next() {
+                return Ok(Merge::Blocked { paths, message });
+            }
+            let (paths, message) = (self.in_the_way(&onto, files)?, "your checkout has uncommitted changes to");
+            if !paths.is_empty() {
+                return Ok(Merge::Blocked { message: format!("{message} {}", paths.join(", ")), paths });
+            }
+            let careful = ["--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--no-squash"];
+            match self.git.durable().run(&[&["merge", "--ff-only", "--quiet"][..], &careful, &[commit]].concat()) {
+                Ok(_) => return Ok(merge),
+                Err(GitError(message)) if head()? == onto => return Ok(Merge::Blocked { paths, message }),
+                Err(_) => {}
+            }
+        }
+        Err(GitError("your checkout kept moving to other commits during the merge".into()))
+    }
+
+    fn work_out(&self, call: CallId, source: &mut Tree, onto: &str, message: Option<&str>) -> Result<Merge, GitError> {
+        if self.git.contains(onto, &source.tip)? {
+            return Ok(match &source.last_merge {
+                Some(it) if it.call == call && it.tip == source.tip && self.git.contains(onto, &it.commit)? => {
+                    Merge::Done { commit: it.commit.clone(), files: self.changed(&it.onto, &it.commit)? }
+                }
+                _ => Merge::Done { commit: onto.to_owned(), files: Vec::new() },
+            });
+        }
+        let commit = if message.is_none() && self.git.contains(&source.tip, onto)? {
+            source.tip.clone()
+        } else {
+            let arguments = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", onto, &source.tip];
+            let (is_clean, listing) = self.git.ask(&arguments, &[])?;
+            let listing = names(&listing);
+            let (files, conflicts) = listing.split_first().ok_or_else(|| GitError("git merge-tree failed".into()))?;
+            if !is_clean {
+                let message = format!("{} conflicts in {}", source.branch, conflicts.join(", "));
+                return Ok(Merge::Blocked { paths: conflicts.to_vec(), message });
+            }
+            let message = message.map_or_else(|| format!("Merge branch '{}'", source.branch), str::to_owned);
+            let arguments = ["commit-tree", files, "-p", onto, "-p", &source.tip];
+            let commit = self.git.durable().feed(&arguments, format!("{}\n", message.trim_end()).as_bytes())?;
+            String::from_utf8_lossy(&commit).trim().to_owned()
+        };
+        source.move_to(source.tip.clone());
+        source.last_merge = Some(Intent { call, tip: source.tip.clone(), onto: onto.into(), commit: commit.clone() });
+        source.keep()?;
+        Ok(Merge::Done { files: self.changed(onto, &commit)?, commit })
+    }
+
+    /// Those of `files` that the user has staged, changed or deleted, or has untracked or ignored files in place of.
+    fn in_the_way(&self, head: &str, files: &[String]) -> Result<Vec<String>, GitError> {
+        let mut touched: BTreeSet<_> = self.uncommitted()?.into_iter().collect();
+        let tracked: BTreeSet<_> =
+            names(&self.git.run(&["ls-tree", "-r", "-z", "--name-only", head])?).into_iter().collect();
+        let is_there = |file: &str| self.repository.root.join(file).symlink_metadata().is_ok_and(|it| !it.is_dir());
+        touched.extend(files.iter().filter(|file| !tracked.contains(*file) && is_there(file)).cloned());
+        Ok(files.iter().filter(|file| touched.contains(*file)).cloned().collect())
+    }
+}

@@ -1,0 +1,96 @@
+//! From a folder to its tree's branch. The folder is left as it is, so what was uncommitted there still is.
+
+use std::{collections::BTreeSet, fs, path::PathBuf};
+
+use super::{Folder, Origin, Tree};
+use crate::{
+    GitError, Walk, paths,
+    store::{clear, copy_with_time},
+};
+
+impl Folder {
+    /// Call it only while nothing works in the folder. Gives each branch that it set, with its commit.
+    pub fn save(&mut self, origin: &Origin, tree: &mut Tree) -> Result<Vec<(String, String)>, GitError> {
+        let git = self.git();
+        clear(self.git_dir().join("index.lock"))?;
+        let head = git.commit("HEAD")?.unwrap_or_else(|| tree.head.clone());
+        // There is none while the index has a conflict.
+        let staged = git.text(&["write-tree"]).ok();
+        let files = self.snapshot(staged.as_deref())?;
+        let known = git.text(&["rev-parse", &format!("{head}^{{tree}}"), &format!("{}^{{tree}}", tree.tip)])?;
+        let tip = match known.lines().position(|id| id == files) {
+            Some(0) => head.clone(),
+            Some(_) if head == tree.head => tree.tip.clone(),
+            _ => git.text(&["commit-tree", &files, "-p", &head, "-m", &format!("Work on {}", tree.branch)])?,
+        };
+        let staged = staged.filter(|_| tip != head);
+
+        let mut branches = self.side_branches(&tree.branch, &tip)?;
+        if !branches.is_empty() || (&tip, &head, &staged) != (&tree.tip, &tree.head, &tree.staged) {
+            let wanted = branches.iter().map(|(_, commit)| commit).chain([&tip]).chain(&staged);
+            let walk = wanted.map(|id| format!("{id}\n")).collect::<String>() + &format!("^{}\n", tree.tip);
+            let pack = git.feed(&["pack-objects", "--quiet", "--revs", "--local", "--stdout"], walk.as_bytes())?;
+            origin.git.durable().feed(&["unpack-objects", "-q"], &pack)?;
+            branches.iter().try_for_each(|(name, commit)| origin.set_branch(name, commit))?;
+            if tip != tree.tip {
+                origin.advance(tree, &tip)?;
+                branches.push((tree.branch.clone(), tip.clone()));
+            }
+            (tree.tip, tree.head, tree.staged) = (tip.clone(), head.clone(), staged);
+            tree.keep()?;
+        }
+        (self.lease.unsaved, self.shows) = (None, Some((tip, head)));
+        self.keep_lease().map(|()| branches)
+    }
+
+    /// The git tree of all that is not ignored. `git add` would do, but that it runs git in nested repositories.
+    fn snapshot(&self, staged: Option<&str>) -> Result<String, GitError> {
+        let listing = self.git().run(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"])?;
+        if let (Some(staged), []) = (staged, &*listing) {
+            return Ok(staged.to_owned());
+        }
+        let (mut present, mut gone) = (Vec::new(), Vec::new());
+        for path in paths(&listing).collect::<BTreeSet<_>>() {
+            let full = self.root.join(path);
+            let is_direct = full.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it));
+            match full.symlink_metadata().ok().filter(|_| is_direct) {
+                Some(found) if found.is_file() || found.is_symlink() => present.push(full),
+                // A nested repository is kept as plain files.
+                Some(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+                    let walk = Walk::new(&full.components().collect::<PathBuf>(), |path, _| !path.ends_with(".git"))?;
+                    present.extend(walk.map(|found| found.path));
+                }
+                // A submodule stays at its commit.
+                Some(_) if full.join(".git").exists() => {}
+                _ => gone.push(full),
+            }
+        }
+        let index = clear(self.path.join("index"))?;
+        clear(self.path.join("index.lock"))?;
+        copy_with_time(&self.git_dir().join("index"), &index)?;
+        let git = self.git().with("GIT_INDEX_FILE", &index);
+        for (flags, changed) in [(&["--force-remove"][..], gone), (&["--add", "--replace"], present)] {
+            let relative = changed.iter().filter_map(|path| path.strip_prefix(&self.root).ok());
+            let input: Vec<_> =
+                relative.flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
+            if !input.is_empty() {
+                git.feed(&[&["update-index"], flags, &["-z", "--stdin"]].concat(), &input)?;
+            }
+        }
+        git.text(&["write-tree"])
+    }
+
+    /// Where to keep the commits that agents left on branches that are not checked out.
+    fn side_branches(&self, own: &str, tip: &str) -> Result<Vec<(String, String)>, GitError> {
+        let (git, mut branches) = (self.git(), Vec::new());
+        let inherited = fs::read_to_string(self.git_dir().join("packed-refs"))?;
+        for (name, commit) in git.refs()? {
+            let Some(name) = name.strip_prefix("refs/heads/") else { continue };
+            if !inherited.contains(&commit) && !git.contains(tip, &commit)? {
+                let name = if name == own { "left".to_owned() } else { name.replace('/', "-") };
+                branches.push((format!("{own}-{name}"), commit));
+            }
+        }
+        Ok(branches)
+    }
+}
