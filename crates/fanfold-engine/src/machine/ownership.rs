@@ -32,6 +32,8 @@ pub(super) struct Ownership {
     /// The line that a call stands in, or was called up from.
     line_of: HashMap<CallId, Stake>,
     called_up: bool,
+    /// What each waiting call wants, so that its globs are parsed once.
+    wanted: HashMap<CallId, Vec<Stake>>,
 }
 
 struct Holder {
@@ -67,6 +69,9 @@ impl Engine {
     /// Moves a queued call into a line if a live one holds any of its files. Returns whether it did.
     pub(super) fn waits_for_files(&mut self, id: CallId) -> bool {
         let stakes = self.stakes(id);
+        if stakes.is_empty() {
+            return false;
+        }
         let ownership = &self.ownership;
         let in_the_way = |stake: &Stake| Some((stake.clone(), ownership.holder_of(stake)?));
         let Some((stake, holder)) = ownership.line_of.get(&id).into_iter().chain(&stakes).find_map(in_the_way) else {
@@ -81,6 +86,7 @@ impl Engine {
         ownership.holders.get_mut(&holder).expect("what is held has a holder").holds_up.insert(stake.clone());
         ownership.lines.entry(stake.clone()).or_default().insert(place);
         ownership.line_of.insert(id, stake);
+        ownership.wanted.insert(id, stakes);
         true
     }
 
@@ -122,7 +128,10 @@ impl Engine {
         }
     }
 
-    fn stakes(&self, id: CallId) -> Vec<Stake> {
+    fn stakes(&mut self, id: CallId) -> Vec<Stake> {
+        if let Some(stakes) = self.ownership.wanted.remove(&id) {
+            return stakes;
+        }
         let call = &self.calls[&id].call;
         // A dry run writes nothing, and its outcomes arrive in the order asked.
         let files = call.limits.files.as_ref().filter(|_| !call.limits.read_only && !self.settings.dry_run);

@@ -2,13 +2,12 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{PoisonError, RwLock},
 };
 
-use fanfold_workspace::Repository;
+use fanfold_workspace::{Repository, paths};
 
 /// Empty until it is refreshed, outside git, and if git cannot be run.
 #[derive(Default)]
@@ -41,6 +40,5 @@ impl Tracked {
 
 fn list(repository: &Repository) -> Option<BTreeSet<PathBuf>> {
     let names = repository.git().run(&["ls-files", "-z"]).ok()?;
-    let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-    Some(names.map(|name| repository.root.join(OsStr::from_bytes(name))).collect())
+    Some(paths(&names).map(|name| repository.root.join(name)).collect())
 }

@@ -109,6 +109,7 @@ pub fn deny_rules(back_end: BackEnd) {
 
 pub fn quarantine(back_end: BackEnd) {
     let stage = Stage::named(back_end, move |request| match steps_done(request) {
+        0 if back_end == BackEnd::Codex => Response::tool("list_mcp_resources", json!({})),
         0 => back_end.shell("touch made"),
         1 => Response::structured(json!({ "urgent": true })),
         _ => Response::text("Done."),
@@ -119,7 +120,15 @@ pub fn quarantine(back_end: BackEnd) {
         assert!(output.stderr.contains("quarantine would not hold") && stage.server.requests().is_empty(), "{output}");
     } else {
         assert_eq!(result(output), json!({ "urgent": true }));
-        assert_eq!(stage.server.requests()[0].tool_names().len(), 4);
+        let requests = stage.server.requests();
+        let mut tools = requests[0].tool_names();
+        // Codex keeps some of its own, which reach no file, network or server.
+        if back_end == BackEnd::Codex {
+            tools.retain(|name| name.starts_with(char::is_uppercase));
+            let listed = requests[1].tool_results()[0].text.clone();
+            assert!(listed.contains(r#""resources":[]"#), "{listed}");
+        }
+        assert!(tools.len() == 4 && !tools.iter().any(|name| name.ends_with("Bash")), "{tools:?}");
     }
     assert!(!stage.sealed.workspace().join("made").exists());
 }
