@@ -10,7 +10,7 @@ use super::Context;
 use crate::{
     Rule,
     finding::Draft,
-    tree::{Tree, method},
+    tree::{Call, Tree, method},
 };
 
 pub fn lint(Context { tree, .. }: &Context, drafts: &mut Vec<Draft>) {
@@ -56,7 +56,7 @@ impl Paths<'_, '_> {
 
     /// The same, for the promise that a function gives where it is mentioned.
     fn escapes_from(&mut self, function: NodeId) -> bool {
-        let passes_on = |call: &_| matches!(method(*call), Some((_, "map" | "then" | "from")));
+        let passes_on = |call: &Call| matches!(method(call), Some((_, "map" | "then" | "from")));
         let call = self.tree.call_of(function).or_else(|| self.tree.call_taking(function).filter(passes_on));
         call.is_some_and(|call| self.escapes(call.node_id()))
     }

@@ -4,6 +4,7 @@ mod agents;
 mod args;
 mod briefs;
 mod ceilings;
+mod check;
 mod commits;
 mod config;
 mod config_from;

@@ -1,0 +1,202 @@
+//! `fanfold check`.
+
+use serde_json::{Value, json};
+
+use crate::rig::{Expect, Rig, assert_contains, column};
+
+/// `ask` is a call with nothing wrong in it. The body starts on line 2.
+fn rig(body: &str) -> Rig {
+    let rig = Rig::new("");
+    write(&rig, body);
+    rig
+}
+
+fn write(rig: &Rig, body: &str) {
+    let first = "export const meta = { name: 'flow', description: 'A test', phases: ['Find', 'Verify'] }; \
+        const ask = (prompt, options) => agent(prompt, { model: 'sonnet', ...options }).catch(() => null); \
+        const LIST = { type: 'array', items: { type: 'string' } }";
+    rig.write("flow.js", format!("{first}\n{body}\n"));
+}
+
+/// Each as `rule line`.
+fn findings(rig: &Rig, flags: &[&str]) -> Vec<String> {
+    let report = rig.run(&[&["check", "flow.js", "--json"], flags].concat()).json();
+    let brief = |finding: &Value| format!("{} {}", finding["rule"].as_str().unwrap(), finding["line"]);
+    report["findings"].as_array().unwrap().iter().map(brief).collect()
+}
+
+/// Each case is a script, and all that is found in it.
+#[track_caller]
+fn expect(cases: &[(&str, &[&str])]) {
+    let rig = rig("");
+    let wrong = cases.iter().filter_map(|(body, expected)| {
+        write(&rig, body);
+        let found = findings(&rig, &[]);
+        (found != *expected).then(|| format!("{body}\n  expected {expected:?}, found {found:?}"))
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(rig.sent().is_empty() && rig.run_ids().is_empty());
+}
+
+#[test]
+fn names_are_checked_through_scopes_constants_and_helpers() {
+    expect(&[
+        ("await parallel([() => agent('p')])", &["missing-model 2"]),
+        ("const o = { model: 'haiku' }; await parallel([() => agent('p', { ...o })])", &[]),
+        (
+            "const go = o => agent('p', o)\nawait parallel([() => go({ model: 'opus' }),\n() => go({})])",
+            &["missing-model 4"],
+        ),
+        ("const agent = () => 1; await agent('Date.now()')", &[]),
+        ("await ask('p', { model: 'sonet' })", &["unknown-model 2"]),
+        ("await ask('p', { agentType: 'nobody' })", &["unknown-agent-type 2"]),
+        ("await ask('p', { readonly: true })", &["unknown-option 2"]),
+        ("phase('Find'); await ask('p', { phase: 'Fix' })", &["undeclared-phase 2"]),
+        ("return process.env.HOME", &["unknown-global 2"]),
+        ("await fanfold.shh('ls')", &["unknown-global 2"]),
+        ("return typeof URL === 'undefined' ? new Date(0) : new URL('a')", &[]),
+        ("return Date.now() +\nMath.random()", &["clock-or-chance 2", "clock-or-chance 3"]),
+    ]);
+}
+
+#[test]
+fn fan_outs_loops_and_schemas_are_linted() {
+    expect(&[
+        ("await parallel(['a'].map(x => ask(x)))", &["promise-in-parallel 2"]),
+        ("await parallel(['a'].map(x => () => ask(x, { model: 'fable' })))", &["frontier-fan-out 2"]),
+        ("await ask('p', { model: 'fable' })", &[]),
+        (
+            "const a = await parallel(['a'].map(x => () => ask(x)))\nawait parallel(a.filter(Boolean).map(x => () => ask(x)))",
+            &["needless-barrier 2"],
+        ),
+        ("const a = await parallel(['a'].map(x => () => ask(x)))\nawait parallel(a.map(x => () => ask(`p${a}`)))", &[]),
+        (
+            "const votes = (await parallel([1, 2, 3].map(() => () => ask('p')))).filter(Boolean)\n\
+             return votes.filter(vote => vote === 'yes').length >= 2",
+            &["fixed-threshold 3"],
+        ),
+        ("let dry = 0; while (dry < 2) { if (await ask('p') === 'new') dry = 0; else dry++ }", &["uncapped-loop 2"]),
+        ("for (let round = 0; ; round++) { await ask('p'); if (round > 3) break }", &[]),
+        ("while (budget.remaining() > 1000) if (await ask('p') !== 'more') break", &["unset-budget 2"]),
+        ("while (budget.total && budget.remaining() > 1000) await ask('p')", &[]),
+        ("await ask('p', { schema: { type: 'array', items: { type: 'object' } } })", &["unbounded-array 2"]),
+        (
+            "await ask('p', { schema: { properties: { summary: { type: 'string', maxLength: 200 } } } })",
+            &["tight-max-length 2"],
+        ),
+        ("await ask('p', { schema: { properties: { sha: { type: 'string', maxLength: 40 } } } })", &[]),
+    ]);
+}
+
+#[test]
+fn failing_calls_are_rehearsed() {
+    expect(&[
+        ("await agent('p', { model: 'opus' })", &["bare-await 2"]),
+        ("const o = { go: () => agent('p', { model: 'opus' }) }\nawait o.go()", &["uncaught-throw 2"]),
+        ("try { await agent('p', { model: 'opus' }) } catch (error) { log(error); throw error }", &[]),
+        ("const a = await ask('p')\nreturn a.length", &["null-crash 3"]),
+        ("const a = await ask('p')\nif (args?.deep === true) return a.length", &["unguarded-result 3"]),
+        ("const a = await ask('p')\nif (!a) throw new TypeError('no answer')\nreturn a.length", &[]),
+        ("const a = await ask('p') ?? await ask('again')\nreturn a.length", &["null-crash 3"]),
+        (
+            "const a = await parallel([1, 2].map(() => () => ask('p')))\nif (a.some(Boolean)) return a[0].length",
+            &["null-crash 3"],
+        ),
+        (
+            "const a = await ask('p', { schema: { type: 'boolean' } })\nif (a === false) return (await ask('q')).length",
+            &["null-crash 3"],
+        ),
+        ("const a = await ask('p', { schema: LIST })\nreturn a && a[0].length", &["list-crash 3"]),
+        ("log(late)\nconst late = 1", &["crash 2"]),
+        ("return JSON.parse(await ask('p'))", &[]),
+    ]);
+}
+
+#[test]
+fn a_report_reads_as_a_compilers_does() {
+    let rig = rig("phase('Find')\nconst files = await ask('List', { schema: LIST })\nphase('Verify')\n\
+        return pipeline(files.slice(0, 100), file => agent(file))");
+    insta::assert_snapshot!(rig.run(&["check", "flow.js"]).expect_code(1).stdout);
+    let crash = &rig.run(&["check", "flow.js", "--json"]).report(1)["findings"][0];
+    assert_eq!([&crash["severity"], &crash["line"], &crash["cause"]["line"]], [&json!("error"), &json!(5), &json!(3)]);
+}
+
+#[test]
+fn the_shape_shows_how_a_run_grows_with_made_up_or_given_args() {
+    let rig =
+        rig("await parallel(args.files.map(file => () => ask(file.path.trim(), { phase: 'Find', model: 'haiku' })))
+        await parallel(args.files.flatMap(() => args.files.map(() => () => ask('pair', { phase: 'Verify' }))))
+        await ask('merge')");
+    let rows = &rig.run(&["check", "flow.js", "--json"]).report(0)["shape"]["rows"];
+    assert_eq!(column(rows, "growth"), ["linear", "quadratic", "fixed"]);
+    assert_eq!(rows[1]["agents"], json!([4, 25, 100, 400]));
+    let given = rig.run(&["check", "flow.js", "--json", "--arg", r#"files=[{"path":"a"}]"#]).report(0);
+    assert_eq!((&given["shape"]["sizes"][3]["agents"], &given["madeUpArgs"]), (&json!(3), &Value::Null));
+}
+
+#[test]
+fn config_sets_levels_and_tiers_and_a_comment_silences_one_finding() {
+    let rig = rig(
+        "// fanfold-ignore bare-await: nothing is spent yet\n// More words.\nawait agent('a', { model: 'opus' })\n\
+        await agent('b') // fanfold-ignore missing-model, bare-awaits",
+    );
+    assert_eq!(findings(&rig, &[]), ["bare-await 5", "unknown-rule 5"]);
+    rig.run(&["check", "flow.js"]).expect_code(0);
+    rig.run(&["check", "flow.js", "--strict"]).expect_code(1);
+    rig.write(
+        "fanfold.toml",
+        "[check]\ntiers = ['sonnet']\n[check.rules]\nbare-await = 'error'\nunknown-rule = 'off'\n",
+    );
+    let report = rig.run(&["check", "flow.js", "--json"]).report(1);
+    assert_eq!(column(&report["findings"], "rule"), ["forbidden-tier", "bare-await"]);
+    assert_eq!(column(&report["findings"], "severity"), ["error", "error"]);
+    rig.write("fanfold.toml", "[check.rules]\nbare-awiat = 'off'\n");
+    rig.run(&["check", "flow.js"]).expect_code(2).says("did you mean `bare-await`?").says("fanfold.toml:2");
+}
+
+#[test]
+fn a_broken_script_is_a_finding_and_a_missing_one_is_bad_usage() {
+    let rig = rig("const = 1");
+    assert_eq!(column(&rig.run(&["check", "flow.js", "--json"]).report(1)["findings"], "rule"), ["invalid"]);
+    rig.run(&["check", "absent.js"]).expect_code(2);
+}
+
+#[test]
+fn a_call_in_a_child_workflow_is_blamed_on_the_line_that_runs_it() {
+    let rig = rig("log('first')\nconst found = await workflow({ scriptPath: 'child.js' })\nreturn found.length");
+    rig.write("child.js", "export const meta = { name: 'c', description: '' }\nawait agent('a')\nreturn agent('b')");
+    let findings = &rig.run(&["check", "flow.js", "--json"]).report(1)["findings"];
+    let crash = findings.as_array().unwrap().iter().find(|it| it["rule"] == "null-crash").unwrap();
+    assert_eq!([&crash["line"], &crash["cause"]["line"]], [4, 3]);
+}
+
+#[test]
+fn a_script_that_never_ends_or_fills_its_memory_is_stopped() {
+    expect(&[
+        ("for (;;) {}", &["runaway 2"]),
+        ("const all = []; for (;;) all.push(new ArrayBuffer(1 << 26))", &["runaway 2"]),
+    ]);
+    let output = rig("for (;;) await ask('more')").run(&["check", "flow.js"]).expect_code(0);
+    assert_contains(&output.stdout, "the script had not ended after");
+}
+
+#[test]
+fn one_crash_is_found_among_hundreds_of_call_sites() {
+    let line = |number| {
+        format!("const r{number} = await ask('p'); log(r{number}{})\n", if number == 211 { ".length" } else { "" })
+    };
+    let report = rig(&(2..300).map(line).collect::<String>()).run(&["check", "flow.js", "--json"]).report(1);
+    assert_eq!(column(&report["findings"], "rule"), ["null-crash"]);
+    assert_eq!(report["findings"][0]["cause"]["line"], 211);
+    assert_contains(&report["notes"].to_string(), "call sites were failed together");
+}
+
+#[test]
+fn the_manual_lists_every_rule() {
+    let manual = include_str!("../../../../docs/check.md");
+    for rule in fanfold_check::Rule::ALL {
+        let level = json!(rule.default_level());
+        assert_contains(manual, &format!("| `{}` | {} |", rule.name(), level.as_str().unwrap()));
+    }
+}
