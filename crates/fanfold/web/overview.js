@@ -130,7 +130,7 @@ function drawPacked(plot, run, placed) {
     const before = critical.get(call.after ?? '')
     if (before) stroke(plot, [[x(before.span[1]), before.y], [x(before.span[1]), y], [x(span[0]), y]], ink.critical, { width: 2 })
   }
-  for (const bar of placed) if (standsOut(bar)) drawBar(plot, bar.call, run, bar.y, Math.max(bar.thickness, 3))
+  for (const bar of placed) if (standsOut(bar)) drawBar(plot, bar.call, run, bar.y, Math.max(bar.thickness, 4))
 }
 
 /** @type {(plot: Plot, bar: Placed) => void} */

@@ -96,7 +96,7 @@ export function stroke({ pen }, points, colour, { width = 1, dash = [] } = {}) {
 }
 
 /** @type {(plot: Plot, at: number, colour: string, top?: number, dash?: number[]) => void} */
-export function upright(plot, at, colour, top = 0, dash = []) {
+export function upright(plot, at, colour, top = -1, dash = []) {
   stroke(plot, [[plot.x(at), top], [plot.x(at), plot.height]], colour, { dash })
 }
 
@@ -115,7 +115,7 @@ export function ticks({ span: [from, to], width }) {
  * The lines that cross every call: barriers, resumes, and the present.
  * @type {(plot: Plot, run: Run, top?: number) => void}
  */
-export function drawMilestones(plot, run, top = 0) {
+export function drawMilestones(plot, run, top = -1) {
   const crowded = run.barriers.length * 40 > plot.width * ((run.clock || 1) / (plot.span[1] - plot.span[0]))
   for (const { at } of run.barriers) upright(plot, at, crowded ? plot.ink.line : plot.ink.text, top)
   for (const { at } of run.resumes) upright(plot, at, plot.ink.dim, top, [4, 3])
