@@ -14,6 +14,7 @@ mod layout;
 mod mcp;
 mod names;
 mod plugins;
+mod save;
 mod script_file;
 mod settings;
 mod skills;
@@ -30,8 +31,8 @@ use fanfold_script::Script;
 
 use crate::{agents::Agents, layout::Layout, workflows::Workflows};
 pub use crate::{
-    config::ConfigLayer, instructions::Instructions, mcp::McpFile, script_file::load_script, settings::SettingsFile,
-    skills::Skills, workflows::SavedWorkflow,
+    config::ConfigLayer, instructions::Instructions, mcp::McpFile, save::Keeper, script_file::load_script,
+    settings::SettingsFile, skills::Skills, workflows::SavedWorkflow,
 };
 
 /// The project files that apply in one working folder.

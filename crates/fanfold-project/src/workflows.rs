@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// In each place, in order of precedence.
-const FOLDERS: [&str; 2] = [".fanfold/workflows", ".claude/workflows"];
+pub(crate) const FOLDERS: [&str; 2] = [".fanfold/workflows", ".claude/workflows"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SavedWorkflow {

@@ -16,6 +16,7 @@ mod signals;
 mod site;
 mod trust;
 mod ui;
+mod watch;
 mod web;
 
 use std::process::ExitCode;

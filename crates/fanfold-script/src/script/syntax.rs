@@ -65,6 +65,30 @@ pub fn check(source: &str) -> Result<Checked, Fault> {
     }
 }
 
+impl super::Script {
+    /// Its source with another `meta.name`, and nothing else changed.
+    pub fn renamed(&self, name: &str) -> Result<String, ScriptError> {
+        let mut source = self.source.to_string();
+        if name != self.meta.name {
+            let span = nesting::with_room_for(&source, || name_span(&source)).map_err(|fault| fault.error)?;
+            source.replace_range(span, &serde_json::json!(name).to_string());
+        }
+        Ok(source)
+    }
+}
+
+fn name_span(source: &str) -> Result<std::ops::Range<usize>, Fault> {
+    let allocator = Allocator::default();
+    let module = parse(&allocator, source, SourceType::mjs());
+    let (meta, _) = find_meta(&module.program)?;
+    let nameless = || Fault::new(meta.span().start, "meta has no name", META_HINT);
+    let Expression::ObjectExpression(object) = meta.without_parentheses() else { return Err(nameless()) };
+    let mut properties = object.properties.iter().filter_map(|entry| entry.as_property());
+    let name = properties.rfind(|it| it.key.is_specific_static_name("name") && !it.value.is_undefined());
+    let span = name.ok_or_else(nameless)?.value.span();
+    Ok(span.start as usize..span.end as usize)
+}
+
 fn parse<'a>(allocator: &'a Allocator, source: &'a str, kind: SourceType) -> ParserReturn<'a> {
     let options =
         ParseOptions { allow_return_outside_function: true, parse_regular_expression: true, ..ParseOptions::default() };

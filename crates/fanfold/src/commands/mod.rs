@@ -11,9 +11,11 @@ mod report;
 mod resume;
 mod run;
 mod runs;
+mod save;
 mod show;
 mod steer;
 mod trust;
+mod watch;
 mod web;
 
 use std::process::ExitCode;
@@ -40,10 +42,14 @@ enum Command {
     Check(check::Args),
     /// List the saved workflows
     List(list::Args),
+    /// Keep a run's script, or a copy of a workflow, under a name
+    Save(save::Args),
     /// List runs, latest first
     Runs(runs::Args),
     /// Show a run, or one call's transcript
     Show(show::Args),
+    /// Watch and steer runs in this terminal
+    Watch(watch::Args),
     /// Watch and steer runs in a browser
     Web(web::Args),
     /// Write a run as one HTML file that works offline
@@ -82,6 +88,8 @@ impl Cli {
             Command::Show(args) => show::show(&args, machine, ui),
             Command::Web(args) => web::web(&args, machine, ui).await,
             Command::Report(args) => report::report(&args, machine, ui),
+            Command::Watch(args) => watch::watch(&args, machine, ui).await,
+            Command::Save(args) => save::save(&args, machine, ui),
             Command::Pause(target) => steer::pause(target, machine, ui).await,
             Command::Stop(target) => steer::stop(target, machine, ui).await,
             Command::Retry(args) => steer::retry(args, machine, ui).await,

@@ -23,6 +23,9 @@ pub struct Args {
     /// Print the run's events as lines of JSON
     #[arg(long, conflicts_with_all = ["json", "call"])]
     events: bool,
+    /// Print the script that the run last ran
+    #[arg(long, conflicts_with_all = ["json", "events", "call"])]
+    script: bool,
     /// Wait until the run ends, and exit with its code
     #[arg(long)]
     wait: bool,
@@ -37,6 +40,8 @@ pub fn show(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     if let Some(name) = &args.call {
         let call = state.call(find_call(&state, name)?).expect("the call was found in this state");
         ui.transcript(call, &run.journal()?.turns(call.id(), Seq::default())?, args.json)?;
+    } else if args.script {
+        ui.print_data(&run.script()?.source)?;
     } else if args.events {
         let mut lines = Vec::new();
         run.journal()?.read_events(Seq::default(), |event| lines.push(serde_json::json!(event).to_string()))?;

@@ -4,6 +4,7 @@ pub mod control;
 mod folder;
 mod follow;
 mod lookup;
+mod script;
 mod standing;
 pub mod steer;
 

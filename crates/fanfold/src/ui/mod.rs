@@ -20,6 +20,7 @@ use fanfold_engine::Leg;
 use fanfold_models::Router;
 pub use progress::Progress;
 pub use run::shown;
+pub use summary::summary;
 pub use table::Table;
 pub use text::{Paint, clean, clean_line};
 

@@ -37,7 +37,7 @@ pub fn hanging(text: &str, indent: usize) -> String {
 /// Colours text for one stream, if that stream takes colour.
 #[derive(Clone, Copy)]
 pub struct Paint {
-    colour: bool,
+    pub colour: bool,
     /// The cursor can be moved.
     pub interactive: bool,
 }
