@@ -62,7 +62,7 @@ impl<'a> Dispatch<'a> {
                 _ => return answer,
             };
             passed_over.get_or_insert(reason);
-            self.voice = self.roster.take_first().map_err(crate::halt)?;
+            self.voice = self.roster.take_first().map_err(Halt::from)?;
         }
     }
 

@@ -8,8 +8,6 @@ mod programs;
 mod steps;
 mod trees;
 
-use fanfold_core::{Cause, Failure, Halt, Refusal};
-
 pub use builtin::{Builtin, BuiltinSetup, SEARCH_REMEDY};
 pub use dry_run::DryRun;
 pub use programs::program_capacity;
@@ -19,12 +17,4 @@ pub use trees::{Trees, TreesSetup};
 /// The model that a call or its definition names.
 fn named_model(call: &fanfold_core::Call) -> Option<&str> {
     call.model.as_deref().or_else(|| call.definition.as_ref()?.model.as_deref()).filter(|name| *name != "inherit")
-}
-
-/// For a job that was planned somewhere else.
-fn halt(refusal: Refusal) -> Halt {
-    match refusal {
-        Refusal::Unsupported(message) => Failure::new(Cause::Unsupported, message).into(),
-        Refusal::Blocked(pause) => Halt::Blocked(pause),
-    }
 }

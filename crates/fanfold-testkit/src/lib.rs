@@ -23,6 +23,7 @@ mod billing;
 mod browser;
 mod exchange;
 mod host;
+mod nats;
 mod openai;
 mod process;
 mod process_list;
@@ -38,6 +39,7 @@ mod wire;
 
 pub use browser::Browser;
 pub use host::{Recording, RecordingHost, Reservation};
+pub use nats::Nats;
 pub use process::{Output, Running};
 pub use process_list::Process;
 pub use programs::peer;

@@ -114,6 +114,11 @@ impl Toolbox {
         !self.setup.guards.bans.is_empty() && self.bounds().fences.hides(path)
     }
 
+    /// Whether agents can read what is at this real path. The first call may search the workspace.
+    pub fn is_readable(&self, path: &Path) -> bool {
+        self.bounds().zone(path).is_open() && !self.is_denied(path)
+    }
+
     pub fn setup(&self) -> &Setup {
         &self.setup
     }

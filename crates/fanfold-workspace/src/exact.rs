@@ -1,13 +1,17 @@
 //! Opening the very path that was checked, in a tree that commands are changing.
 
 use std::{
+    ffi::OsStr,
     fs::File,
     io::{self, Read},
     os::fd::{AsFd, OwnedFd},
     path::{Component, Path},
 };
 
-use rustix::fs::{CWD, Mode, OFlags, openat};
+use rustix::{
+    fs::{CWD, Mode, OFlags, mkdirat, openat},
+    io::Errno,
+};
 
 /// Without these, opening a FIFO would wait for a writer, and a terminal could become ours.
 const HARMLESS: OFlags = OFlags::CLOEXEC.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
@@ -18,7 +22,7 @@ const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 pub fn open_exact(path: &Path) -> io::Result<File> {
     #[cfg(target_os = "linux")]
     {
-        use rustix::{fs::ResolveFlags, io::Errno};
+        use rustix::fs::ResolveFlags;
         match rustix::fs::openat2(CWD, path, HARMLESS, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
             // Old kernels lack the call, and old container runtimes forbid it.
             Err(Errno::NOSYS | Errno::PERM) => {}
@@ -44,6 +48,26 @@ fn open_stepwise(path: &Path) -> io::Result<File> {
 /// Opens one name in a folder for reading, and fails if it is a symbolic link.
 pub fn open_in(folder: impl AsFd, name: impl AsRef<Path>) -> io::Result<File> {
     Ok(openat(folder, name.as_ref(), HARMLESS | OFlags::NOFOLLOW, Mode::empty())?.into())
+}
+
+/// Opens a folder, making it and those above it as needed. Fails at any link.
+pub fn open_folder_creating(path: &Path) -> io::Result<File> {
+    match (open_exact(path), path.parent().zip(path.file_name())) {
+        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+            let parent = open_folder_creating(parent)?;
+            match mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
+                Ok(()) | Err(Errno::EXIST) => open_in(&parent, name),
+                Err(error) => Err(error.into()),
+            }
+        }
+        (opened, _) => opened,
+    }
+}
+
+/// Fails if the name is taken, even by a link.
+pub fn create_in(folder: &File, name: &OsStr) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    Ok(openat(folder, name, flags, Mode::from_raw_mode(0o666))?.into())
 }
 
 /// The text of one of git's small files, through any links.

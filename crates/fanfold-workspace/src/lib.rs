@@ -3,6 +3,7 @@
 //! Agents control what is in the tree, so nothing here follows a link out of it or runs a program that it names.
 
 mod commits;
+mod depot;
 mod exact;
 mod export;
 mod fingerprint;
@@ -20,7 +21,8 @@ mod walk;
 mod watch;
 
 pub use commits::{Objection, PrivateGit};
-pub use exact::{open_exact, open_in};
+pub use depot::{Bundle, Depot, Landing, Replica, Sender, holds_secrets, top_folder};
+pub use exact::{create_in, open_exact, open_folder_creating, open_in};
 pub use fingerprint::fingerprint;
 pub use git::{Git, GitError, entries, paths};
 pub use ignores::{is_ignored, is_untracked};

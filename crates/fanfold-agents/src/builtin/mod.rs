@@ -17,7 +17,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use fanfold_core::{Backend, Call, Halt, Host, Job, Pause, Plan, Refusal, WEB_SEARCH};
 use fanfold_models::{Router, Wanted};
-use fanfold_tools::{Server, Toolbox};
+use fanfold_tools::{Access, Server, Toolbox};
 use futures_util::future::try_join_all;
 use serde_json::Value;
 
@@ -25,9 +25,10 @@ pub use self::search::SEARCH_REMEDY;
 use self::{
     agent::Agent,
     kit::{Kit, Recipe},
+    limits::Allowance,
     mcp::Stocking,
 };
-use crate::{dispatch::Dispatch, halt, memo::Memo, named_model, programs::Programs};
+use crate::{dispatch::Dispatch, memo::Memo, named_model, programs::Programs};
 
 pub struct BuiltinSetup {
     /// The project's `CLAUDE.md` or `AGENTS.md`. May be empty.
@@ -63,6 +64,15 @@ impl Builtin {
         self.toolbox.clone()
     }
 
+    /// The bounds within which a job's agent or command could write here.
+    pub fn reach(&self, job: &Job) -> (Arc<Toolbox>, Access) {
+        let toolbox = self.toolbox.at(&job.workspace);
+        match Allowance::new(&job.call.limits, job.call.definition.as_deref()) {
+            Ok(Allowance { guards, access, .. }) => (toolbox.narrowed(&guards), access),
+            Err(_) => (toolbox, Access { read_only: true }),
+        }
+    }
+
     fn kit(
         &self,
         call: &Call,
@@ -86,14 +96,15 @@ impl Builtin {
     /// Starts the servers whose tools the agent may have, before it has spent anything.
     async fn stocked_kit(&self, job: &Job, toolbox: &Arc<Toolbox>, host: &dyn Host) -> Result<Arc<Kit>, Halt> {
         let planned = Some(&*job.plan.model);
-        let kit = self.kit(&job.call, planned, toolbox, Stocking::Unstarted).map_err(halt)?;
+        let kit = self.kit(&job.call, planned, toolbox, Stocking::Unstarted)?;
         if kit.shelf.servers.is_empty() {
             return Ok(kit);
         }
         Box::pin(self.start(&kit.shelf.servers, host)).await?;
-        let routes = self.router.routes(wanted(planned, &job.call, &kit)).map_err(halt)?;
+        let routes = self.router.routes(wanted(planned, &job.call, &kit))?;
         let is_lent = routes.iter().any(|route| route.program.is_some());
-        self.kit(&job.call, planned, toolbox, if is_lent { Stocking::Lent } else { Stocking::Started }).map_err(halt)
+        self.kit(&job.call, planned, toolbox, if is_lent { Stocking::Lent } else { Stocking::Started })
+            .map_err(Halt::from)
     }
 
     /// A server that will not start pauses the run, so that no agent does without it.
@@ -132,7 +143,7 @@ impl Backend for Builtin {
         let programs = moved.as_deref().unwrap_or(&self.programs);
         let (call, planned) = (job.call.clone(), job.plan.model.clone());
         let wanted = wanted(Some(&planned), &call, &kit);
-        let client = Dispatch::new(&self.router, programs, wanted, kit.allowance.access).map_err(halt)?;
+        let client = Dispatch::new(&self.router, programs, wanted, kit.allowance.access)?;
         let mut agent = Agent::begin(self, job, kit, client, host);
         let outcome = agent.work().await;
         agent.client.close().await;

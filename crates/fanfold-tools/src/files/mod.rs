@@ -11,8 +11,9 @@ use std::{
 };
 
 pub(crate) use change::{edit, write};
+pub(crate) use fanfold_workspace::{create_in, open_folder_creating};
 pub(crate) use read::{read, whole};
-pub(crate) use store::{copy_over, create_in, open_folder_creating, remove};
+pub(crate) use store::{copy_over, remove};
 
 use crate::{bounds::Bounds, rejection::Rejection};
 

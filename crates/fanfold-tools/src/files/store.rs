@@ -1,7 +1,6 @@
 //! Replacing a file all at once, without following a link and without losing another writer's change.
 
 use std::{
-    ffi::OsStr,
     fs::{File, Metadata, Permissions},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::{self, Read},
@@ -10,9 +9,9 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use fanfold_workspace::{open_exact, open_in};
+use fanfold_workspace::{create_in, open_exact, open_folder_creating, open_in};
 use rustix::{
-    fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, symlinkat, unlinkat},
+    fs::{AtFlags, renameat, symlinkat, unlinkat},
     io::Errno,
 };
 
@@ -136,24 +135,4 @@ pub(crate) fn remove(path: &Path, is_folder: bool) -> io::Result<()> {
 
 fn stamp(metadata: &Metadata) -> (u64, u64, i64, i64) {
     (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
-}
-
-/// Opens a folder, making it and those above it as needed. Fails at any link.
-pub(crate) fn open_folder_creating(path: &Path) -> io::Result<File> {
-    match (open_exact(path), path.parent().zip(path.file_name())) {
-        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
-            let parent = open_folder_creating(parent)?;
-            match mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
-                Ok(()) | Err(Errno::EXIST) => open_in(&parent, name),
-                Err(error) => Err(error.into()),
-            }
-        }
-        (opened, _) => opened,
-    }
-}
-
-/// Fails if the name is taken, even by a link.
-pub(crate) fn create_in(folder: &File, name: &OsStr) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    Ok(openat(folder, name, flags, Mode::from_raw_mode(0o666))?.into())
 }

@@ -1,4 +1,5 @@
 mod changes;
+mod depot;
 mod repository;
 
 use std::{
