@@ -44,7 +44,7 @@ fn main() {
         ));
         let (scrolled, resting) = (page_cpu(&mut browser), server_cpu());
         thread::sleep(IDLE);
-        println!("{name}: opens in {opening:.0?} (CPU: server {serving:.0?}, page {opened:.0?})");
+        println!("{name}: opens in {opening:.2?} (CPU: server {serving:.2?}, page {opened:.0?})");
         println!("  scrolling five lines a frame takes {:.1?} of CPU a frame", (scrolled - opened) / FRAMES);
         println!(
             "  idle for {IDLE:?}: server {:.1?}, page {:.1?}",

@@ -68,6 +68,8 @@ pub(crate) struct Record {
     /// A note that an attempt was given and did not live to record.
     pub unsent_note: Option<String>,
     pub failures: u32,
+    /// The first of its failures since it last succeeded.
+    pub failing_since: Option<Seq>,
     /// How many times in a row this conversation was turned down.
     pub dead_ends: u32,
     pub retried_by: Option<CallId>,
@@ -134,6 +136,7 @@ impl Record {
         self.redo &= !self.step;
         self.wrote.values_mut().for_each(|announced| *announced = seq.min(*announced));
         self.dead_ends = if self.failure().is_some_and(|failure| failure.dead_end) { self.dead_ends + 1 } else { 0 };
+        self.failing_since = self.failure().map(|_| self.failing_since.unwrap_or(seq));
         self.failures += u32::from(self.failure().is_some());
     }
 }

@@ -17,7 +17,10 @@ pub(crate) struct Writes {
 
 impl Writes {
     pub fn deliver(&mut self, call: CallId, record: &Record) {
-        self.newest = self.newest.max(record.outcome.as_ref().map(|(seq, _)| (*seq, call)));
+        // Failing again is no news. Every resume tries a failed call, so an answer would otherwise never stand.
+        let ended = record.failing_since.or(record.outcome.as_ref().map(|(seq, _)| *seq));
+        let news = ended.max(record.wrote.values().max().copied().filter(|_| record.failure().is_some()));
+        self.newest = self.newest.max(news.map(|seq| (seq, call)));
         for (path, &seq) in &record.wrote {
             let known = self.paths.entry(path.clone()).or_insert((seq, call));
             *known = (seq, call).max(*known);

@@ -129,3 +129,15 @@ fn consent_does_not_carry_over_to_work_that_was_done_since() {
     answer(&rig, &["yes"]).expect_code(0);
     assert_eq!(rig.resume(&[]).result(), "publish");
 }
+
+#[test]
+fn an_answer_stands_when_an_earlier_call_fails_again_and_not_when_it_succeeds() {
+    let rig = Rig::new("return [await agent('broken'), await fanfold.ask('Go on?')]");
+    rig.reject("broken");
+    rig.launch(&[]).expect_code(4);
+    answer(&rig, &["yes"]).expect_code(0);
+    assert_eq!(rig.resume(&[]).report(3)["result"], json!([null, "yes"]));
+
+    rig.heal();
+    assert_eq!(column(&rig.resume(&[]).report(4)["questions"], "text"), ["Go on?"]);
+}
