@@ -179,7 +179,11 @@ impl RunState {
             Event::Recorded { call, footprint } => {
                 self.update(*call, |call| call.denials.extend(footprint.denials.iter().cloned()));
             }
-            Event::Saved { branch, .. } => drop(self.branches.insert(branch.name.clone(), branch.clone())),
+            Event::Saved { branch, .. } => {
+                let known = self.branches.get(&branch.name).filter(|known| known.commit == branch.commit);
+                let merged = branch.merged || known.is_some_and(|known| known.merged);
+                self.branches.insert(branch.name.clone(), Branch { merged, ..branch.clone() });
+            }
             Event::Progress { call, activity } => {
                 self.update(*call, |call| call.status = CallStatus::Running(activity.clone()));
             }
@@ -233,6 +237,7 @@ impl RunState {
             grew: self.grew,
             held: launch.held.iter().copied().collect(),
             postings: std::mem::take(&mut self.postings),
+            branches: std::mem::take(&mut self.branches),
             calls: std::mem::take(&mut self.calls),
             ..Self::default()
         };

@@ -49,14 +49,12 @@ async fn a_withheld_tool_is_not_offered_and_does_not_run() {
 fn a_limit_that_cannot_be_enforced_is_refused() {
     let rig = Rig::answering([]);
     for (options, word) in [
-        (json!({ "isolation": "worktree" }), "isolation"),
         (json!({ "limits": { "files": ["/etc"] } }), "files"),
         (json!({ "limits": { "bashCommandClamp": ["make"] } }), "bashCommandClamp"),
         (json!({ "limits": { "disallowedTools": ["Edit(src/**)"] } }), "Edit(src/**)"),
         (json!({ "limits": { "disallowedTools": ["Task", "Bsah"] } }), "did you mean `Bash`?"),
         (json!({ "limits": { "tools": ["SlashCommand"] } }), "SlashCommand"),
         (json!({ "definition": { "limits": { "tools": ["Bash(git *"] } } }), "Bash(git *"),
-        (json!({ "definition": { "isolation": "worktree" } }), "isolation"),
         (json!({ "definition": { "skills": ["s"] } }), "no skill named `s`"),
         (json!({ "definition": { "mcpServers": ["m"] } }), "mcpServers"),
         (json!({ "schema": { "type": "nonsense" } }), "nonsense"),

@@ -109,7 +109,7 @@ async fn tools_and_shell_share_one_temporary_folder() {
 }
 
 #[tokio::test]
-async fn git_can_be_read_but_not_changed() {
+async fn the_real_git_directory_can_be_read_but_not_changed() {
     if !require("git") {
         return;
     }
@@ -132,13 +132,17 @@ async fn git_can_be_read_but_not_changed() {
             let output = site.bash("git log --format=%s && git status --short file && git diff file | tail -1").await;
             assert_eq!(output.ok(), "first\n M file\n+two\n", "{sandbox:?} {workspace}");
             for command in
-                ["git add file", "git branch other", "git config a.b c", "mv .git moved", "git -C module branch other"]
+                ["g=git; $g add file", "g=git; $g config a.b c", "mv .git moved", "git -C module branch other"]
             {
                 site.bash(command).await.error();
             }
             let config = site.host("git rev-parse --git-path config");
             site.write(config.trim(), "").await.denied();
             assert_eq!(site.host(&state), before);
+            if sandbox == Sandbox::Full && has_bubblewrap() {
+                site.bash("git add file && git commit -qm second file && git status --short").await.ok();
+                assert_eq!(site.host("git log -1 --format=%s; git status --short file"), "second\n", "{workspace}");
+            }
         }
     }
 }

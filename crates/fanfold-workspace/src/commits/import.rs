@@ -16,8 +16,8 @@ const BRANCHES: &str = "refs/heads/";
 const TAGS: &str = "refs/tags/";
 /// The mode of a nested repository, in which git would later run whatever that one's config names.
 const GITLINK: &[u8] = b"160000";
-/// The header and checksum of a pack with no object in it fit in this.
-const EMPTY_PACK_BYTES: usize = 44;
+/// Where a pack says how many objects it holds.
+const PACK_COUNT: std::ops::Range<usize> = 8..12;
 const REFLOG_MESSAGE: &str = "fanfold: by an agent";
 
 /// Why an agent may not change this path, which is relative to the top of the working tree.
@@ -48,7 +48,7 @@ impl PrivateGit {
         if moves.is_empty() && staged.is_empty() && after.head == self.before.head {
             return Ok(());
         }
-        if pack.len() > EMPTY_PACK_BYTES {
+        if pack.get(PACK_COUNT) != Some(&[0; 4]) {
             self.git.durable().feed(&["unpack-objects", "-q", "--strict"], pack)?;
         }
 
@@ -61,6 +61,7 @@ impl PrivateGit {
                 |index: &Index| index.get(path).is_some_and(|all| all.iter().any(|it| it.starts_with(GITLINK)));
             judge(path, is_link(&new_index) && !is_link(&old_index), objection)?;
         }
+        self.check_staged(staged.iter().filter_map(|path| new_index.get(path)).flatten())?;
         let made = fs::read_to_string(self.note("made")).unwrap_or_default();
         moves.iter().try_for_each(|it| self.judge_move(it, &made.lines().collect()))?;
 
@@ -92,6 +93,19 @@ impl PrivateGit {
             judge(path, link == Some(parents), objection)?;
         }
         Ok(())
+    }
+
+    /// An index that names a missing object would keep the user from committing.
+    fn check_staged<'a>(&self, entries: impl Iterator<Item = &'a &'a [u8]>) -> Result<(), GitError> {
+        let files = entries.filter(|entry| !entry.starts_with(GITLINK));
+        let ids = files.filter_map(|entry| entry.split(|byte| *byte == b' ').nth(1));
+        let ids: Vec<_> = ids.flat_map(|id| [id, b"\n"].concat()).collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let kinds = self.git.feed(&["cat-file", "--batch-check=%(objecttype)"], &ids)?;
+        let is_whole = String::from_utf8_lossy(&kinds).lines().all(|kind| kind == "blob");
+        is_whole.then_some(()).ok_or_else(|| GitError("it stages a file whose content git does not have".into()))
     }
 
     /// `made` has the commits and references that agents of this run have made, which they may also drop.

@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl Folder {
-    /// Call it only while nothing works in the folder. Gives each branch that it set, with its commit.
+    /// Call it only while nothing works in the folder. Gives each branch that holds its work, with its commit.
     pub fn save(&mut self, origin: &Origin, tree: &mut Tree) -> Result<Vec<(String, String)>, GitError> {
         let git = self.git();
         clear(self.git_dir().join("index.lock"))?;
@@ -34,11 +34,11 @@ impl Folder {
             branches.iter().try_for_each(|(name, commit)| origin.set_branch(name, commit))?;
             if tip != tree.tip {
                 origin.advance(tree, &tip)?;
-                branches.push((tree.branch.clone(), tip.clone()));
             }
             (tree.tip, tree.head, tree.staged) = (tip.clone(), head.clone(), staged);
             tree.keep()?;
         }
+        branches.extend((tip != tree.base).then(|| (tree.branch.clone(), tip.clone())));
         (self.lease.unsaved, self.shows) = (None, Some((tip, head)));
         self.keep_lease().map(|()| branches)
     }

@@ -1,10 +1,9 @@
 //! One run's folder. Whether the run is live is told by a lock, which a crash cannot leave behind.
 
 use std::{
-    fs::{self, File, Permissions, TryLockError},
+    fs::{self, File, TryLockError},
     io,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, SystemTime},
 };
 
@@ -135,8 +134,7 @@ impl RunFolder {
 
     /// Returns how many bytes that freed.
     pub fn remove(&self) -> io::Result<u64> {
-        let bytes = open_up(&self.path)?;
-        fs::remove_dir_all(&self.path).map(|()| bytes)
+        fanfold_workspace::remove_folder(&self.path)
     }
 }
 
@@ -144,14 +142,4 @@ impl RunLock {
     pub fn mark_launched(&self) {
         drop(self.0.set_modified(SystemTime::now()));
     }
-}
-
-/// Makes folders removable, since build tools leave read-only ones in the run's `/tmp`, and adds up the files' sizes.
-fn open_up(path: &Path) -> io::Result<u64> {
-    let metadata = fs::symlink_metadata(path)?;
-    if !metadata.is_dir() {
-        return Ok(metadata.len());
-    }
-    fs::set_permissions(path, Permissions::from_mode(0o700))?;
-    fs::read_dir(path)?.map(|entry| open_up(&entry?.path())).sum()
 }

@@ -167,7 +167,7 @@ fn a_read_only_agent_is_stopped_by_tool_and_by_shell() {
 #[test]
 fn a_restriction_that_cannot_be_enforced_is_refused() {
     let options = [
-        ("isolation: 'worktree'", "isolation"),
+        ("isolation: 'container'", "isolation"),
         ("bashCommandClamp: ['make test']", "bashCommandClamp"),
         ("disallowedTools: ['Read(.env)']", "Read(.env)"),
     ];
@@ -206,7 +206,7 @@ fn a_failure_behind_a_pipe_is_still_seen() {
     let rig = Rig::in_repository(
         r"await agent('list\nBash ls | wc -l')
           await agent('test\nBash sh -c false 2>&1 | tail -3')
-          await agent('commit\nBash git commit --allow-empty -m x 2>&1 | tail -3')",
+          await agent('commit\nBash touch .git/made 2>&1 | tail -3')",
     );
     assert_eq!(column(&rig.launch(&[]).report(0)["denials"], "call"), ["c3"]);
     rig.write("mended.txt", "by the user");

@@ -184,7 +184,7 @@ fn a_folder_that_a_killed_run_left_goes_to_no_other_run_and_gc_saves_it() {
 
 #[test]
 fn a_folder_gets_included_files_and_a_trusted_set_up_once_and_keeps_the_projects_rules() {
-    let flow = "const look = () => agent('look\\nRead b.txt\\nBash cat build/env build/log b.txt; ls build\\nReport', { isolation: 'worktree' })
+    let flow = "const look = () => agent('look\\nRead b.txt\\nBash cat build/env build/log; find . -name \"b.*\" -size +0; ls build\\nReport', { isolation: 'worktree' })
         return [await look(), await look()]";
     let Some(rig) = rig(flow) else { return };
     rig.write(".worktreeinclude", "\u{feff}build/env\r\n# a note\r\nloose.txt\r\n");
