@@ -133,7 +133,8 @@ fn drop_echoes(drafts: &mut Vec<Draft>, lines: &Lines, config: &CheckConfig) {
             }
             Rule::UncaughtThrow => !beside(Rule::BareAwait),
             _ if has_promises && draft.message.contains("parallel() takes functions") => false,
-            Rule::Crash | Rule::NullCrash | Rule::ListCrash => {
+            Rule::Crash => !beside(Rule::UnknownGlobal),
+            Rule::NullCrash | Rule::ListCrash => {
                 !(draft.message.contains("is not defined") && beside(Rule::UnknownGlobal))
             }
             _ => true,

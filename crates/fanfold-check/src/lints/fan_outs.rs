@@ -116,6 +116,12 @@ fn is_fixed_vote<'a>(tree: &Tree<'a>, test: &'a BinaryExpression<'a>) -> bool {
     if tree.number(&test.right).is_none_or(|threshold| threshold < least) {
         return false;
     }
+    // As in `if (passed.length >= 2) compare(passed)`, which asks whether there is enough to work on.
+    let gate = tree.parent(test.node_id()).as_if_statement().map(|gate| gate.consequent.span());
+    let mut reads = tree.symbol(list).into_iter().flat_map(|list| tree.reads(list));
+    if reads.any(|read| gate.is_some_and(|gate| gate.contains_inclusive(tree.span(read)))) {
+        return false;
+    }
     let mut counts_a_side = false;
     for _ in 0..=DEPTH {
         if counts_a_side && tree.symbol(list).is_some_and(|it| tree.reads(it).any(|read| is_length_tested(tree, read)))

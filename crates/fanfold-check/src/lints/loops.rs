@@ -31,8 +31,9 @@ pub fn lint(Context { tree, spending, .. }: &Context, drafts: &mut Vec<Draft>) {
         }
         let round = Loop { tree, id: kind.node_id(), body: body.node_id() };
         let conditions = round.conditions(test);
-        let is_capped = conditions.iter().any(|part| round.is_counter(*part, &counted))
-            || test.is_some_and(|test| round.works_through_a_list(test));
+        let is_capped =
+            conditions.iter().any(|part| round.is_counter(*part, &counted) && !round.counts_outcomes(*part, test))
+                || test.is_some_and(|test| round.works_through_a_list(test));
         let budgeted = conditions.iter().any(|part| budget_member(tree, *part).is_some());
         let head = test.map_or(Span::sized(kind.span().start, "for".len() as u32), GetSpan::span);
         if is_capped || budgeted && heeds_total {
@@ -88,6 +89,23 @@ impl<'a> Loop<'_, 'a> {
                 let resets = |it: &oxc_ast::ast::AssignmentExpression| self.tree.text(it.left.span()) == text;
                 kind.as_assignment_expression().is_some_and(resets) && stepped(self.tree, kind).is_none()
             })
+    }
+
+    /// As `while (dry < 1)` does, where only some rounds step `dry` and the others go round again.
+    fn counts_outcomes(&self, counter: AstKind<'a>, test: Option<Expr<'a>>) -> bool {
+        let (tree, text) = (self.tree, self.tree.text(counter.span()));
+        let is_whole_test = matches!(test, Some(Expression::BinaryExpression(it)) if tree.text(it.left.span()) == text);
+        let steps = || tree.within(self.body).filter(|kind| stepped(tree, *kind) == Some(text));
+        let leaves = |kind| matches!(kind, AstKind::BreakStatement(_) | AstKind::ReturnStatement(_));
+        let is_conditional = |step: AstKind| {
+            let mut around = tree.ancestors(step.node_id()).take_while(|kind| kind.node_id() != self.body);
+            around.find_map(AstKind::as_if_statement).is_some_and(|branch| !tree.within(branch.node_id()).any(leaves))
+        };
+        let last = tree.kind(self.body).as_block_statement().and_then(|block| block.body.last());
+        is_whole_test
+            && steps().count() == 1
+            && steps().all(is_conditional)
+            && last.is_none_or(|last| !leaves(tree.kind(last.node_id())))
     }
 
     /// As `while (queue.length)` does if nothing is added, or `while (done.size < tasks.length)`.

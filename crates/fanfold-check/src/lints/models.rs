@@ -52,7 +52,7 @@ pub fn judge_model(name: &str, span: Span, setting: &dyn Setting) -> Option<Draf
 
 pub fn judge_agent_type(name: &str, span: Span, setting: &dyn Setting) -> Option<Draft> {
     let why = setting.agent_type(name).err()?;
-    Some(Draft::new(Rule::UnknownAgentType, span, why, "correct the name, or define it in .claude/agents/"))
+    Some(Draft::new(Rule::UnknownAgentType, span, why, "correct the name, or its definition in .claude/agents/"))
 }
 
 /// The finding for a call on `model` that is made for each of many items.

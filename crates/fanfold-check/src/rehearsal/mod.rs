@@ -27,7 +27,7 @@ pub async fn rehearse(brief: &Brief, setting: &dyn Setting) -> io::Result<Record
     while let Some(line) = replies.next_line().await? {
         match serde_json::from_str(&line)? {
             Message::Load(reference) => input.write_all(&record::line(&setting.workflow(&reference))?).await?,
-            Message::Done(record) => return Ok(*record),
+            Message::Done(record) => return child.wait().await.map(|_| *record),
         }
     }
     Err(io::Error::other(format!("their process died ({})", child.wait().await?)))

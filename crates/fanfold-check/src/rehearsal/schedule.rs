@@ -128,7 +128,7 @@ impl Schedule {
             }
             let last = take.failed.iter().rfind(|site| members.contains(site)).copied();
             match (went_wrong(&take), last) {
-                (true, _) if alone.is_some() => self.keep(trial, alone, &take),
+                (true, _) if alone.is_some() => self.keep(trial, alone.map(|site| self.to_blame(site, &take)), &take),
                 (true, Some(suspect)) => {
                     group.retain(|site| *site != suspect);
                     groups.push_front(vec![suspect]);
@@ -148,6 +148,13 @@ impl Schedule {
         if !groups.is_empty() {
             self.stage.record.lock().skipped.push((trial, groups.iter().map(Vec::len).sum()));
         }
+    }
+
+    /// The last call to fail, unless that was only the site's own retry.
+    fn to_blame(&self, site: usize, take: &Take) -> usize {
+        let sites = &self.stage.record.lock().sites;
+        let is_other = |last: &usize| sites[*last].positions.first() != sites[site].positions.first();
+        take.failed.last().copied().filter(is_other).unwrap_or(site)
     }
 
     /// A run in which every call succeeds, if `work` can be spared.

@@ -25,6 +25,7 @@ const LIMITS: Limits = Limits {
 
 /// Work is counted, not timed, so that findings do not depend on the machine. A unit is about a microsecond.
 const WORK_A_RUN: usize = 700;
+const MOST_WORK_A_RUN: usize = 400_000;
 const WORK_A_STEP: usize = 25;
 const BYTES_A_UNIT: usize = 100;
 /// Each request and each exception looks up its line, which takes longer in a larger script.
@@ -128,7 +129,9 @@ impl Stage {
                 Some(Ok(_)) => End::Returned,
                 Some(Err(error)) if self.vm.passed_limit() => End::RanAway(error),
                 Some(Err(error)) => End::Threw(error),
-                None if asked + queue.len() > scene.most_calls => End::Cut(scene.most_calls),
+                None if asked + queue.len() > scene.most_calls || take.work > MOST_WORK_A_RUN => {
+                    End::Cut(take.sites.len())
+                }
                 None => End::Stuck,
             };
             if take.end != End::Stuck {

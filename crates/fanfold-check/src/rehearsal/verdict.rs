@@ -15,7 +15,7 @@ use crate::{
     finding::Draft,
     lines::Lines,
     lints,
-    tree::{Tree, method},
+    tree::{Spending, Tree, method},
 };
 
 /// What JavaScript throws by itself. A plain `Error` is the script's own.
@@ -31,6 +31,8 @@ const NARROW: usize = 4;
 pub struct Landmarks {
     /// Of `agent()`, whole.
     asks: Vec<Span>,
+    /// Each call that starts agents, through a helper or not, and its head.
+    spenders: Vec<(Span, Span)>,
     /// Each call's head, and each access to a member.
     expressions: Vec<Span>,
     /// Where the script makes an error of a kind that JavaScript also throws.
@@ -42,11 +44,14 @@ pub struct Landmarks {
 
 impl Landmarks {
     pub fn of(tree: &Tree) -> Self {
-        let mut marks = Self::default();
+        let (mut marks, spending) = (Self::default(), Spending::of(tree));
         for kind in tree.nodes() {
             match kind {
                 AstKind::CallExpression(call) => {
                     marks.expressions.push(call.callee.span());
+                    if spending.within(Span::sized(call.span.start, 1)) {
+                        marks.spenders.push((call.span, call.callee.span()));
+                    }
                     if tree.is_call_of(call, "agent") || tree.is_call_of(call, "fanfold.attempt") {
                         marks.asks.push(call.span);
                     } else if let Some((promise, "catch")) = method(call) {
@@ -104,8 +109,8 @@ struct Judge<'j> {
 impl Judge<'_> {
     fn finding(&self, Mishap { trial, site, end, answered }: &Mishap, error: &ScriptError) -> Option<Draft> {
         let site = site.map(|site| &self.record.sites[site]);
-        let (at, call) =
-            (error.location.as_ref().and_then(|it| self.lines.offset_of(it)), site.and_then(|it| self.call(it)));
+        let at = error.location.as_ref().and_then(|location| self.lines.offset_of(location));
+        let call = site.and_then(|site| self.call(site, at));
         let span = at.map(|at| self.expression_at(at)).or(call).unwrap_or_default();
         // An error in a child workflow keeps its own place in the message.
         let said = excerpt(&if at.is_some() { error.message.clone() } else { error.to_string() }, 300);
@@ -120,6 +125,7 @@ impl Judge<'_> {
                 // A script that catches an exception and throws it again has chosen to.
                 let mut positions = site?.positions.iter().map(|position| self.lines.offset(*position)).chain(at);
                 let fix = "use `fanfold.attempt()`, or catch the exception";
+                let span = at.and_then(|at| self.spender_at(at)).unwrap_or(span);
                 return (!positions.any(|at| holds(&self.marks.tries, at)))
                     .then(|| Draft::new(Rule::UncaughtThrow, span, "the script fails when this call throws", fix));
             }
@@ -163,17 +169,18 @@ impl Judge<'_> {
         format!("{call} {}", if trial == Trial::Throw { "fails" } else { "gives null" })
     }
 
-    /// Where the script asks. That is at the call of a helper, if the helper asks for several places.
-    fn call(&self, site: &Site) -> Option<Span> {
-        let shares = |depth: usize| {
-            let prefix = site.positions.get(..depth);
-            self.record
-                .sites
-                .iter()
-                .any(|it| it.positions.get(..depth) == prefix && it.positions.get(depth) != site.positions.get(depth))
-        };
-        let depth = (1..site.positions.len()).rfind(|depth| shares(*depth)).unwrap_or_default();
-        Some(self.expression_at(self.lines.offset(*site.positions.get(depth)?)))
+    /// Of a call and the calls of helpers around it, the last that is written before the crash, or else the innermost.
+    fn call(&self, site: &Site, crash: Option<u32>) -> Option<Span> {
+        let offsets = || site.positions.iter().map(|position| self.lines.offset(*position));
+        let calls = || offsets().filter_map(|at| self.spender_at(at));
+        let nearest = calls().filter(|call| Some(call.start) <= crash).max_by_key(|call| call.start);
+        nearest.or_else(|| calls().next()).or_else(|| Some(self.expression_at(offsets().next()?)))
+    }
+
+    /// QuickJS places a call at the last thing that it evaluated, which is somewhere among the arguments.
+    fn spender_at(&self, at: u32) -> Option<Span> {
+        let around = self.marks.spenders.iter().filter(|(call, _)| (call.start..call.end).contains(&at));
+        around.min_by_key(|(call, _)| call.size()).map(|(_, callee)| *callee)
     }
 
     fn expression_at(&self, at: u32) -> Span {
@@ -194,14 +201,15 @@ impl Judge<'_> {
             found.extend(types.filter_map(|(name, span)| lints::judge_agent_type(name, span, setting)));
             drafts.extend(found.into_iter().filter(|draft| seen.insert(draft.message.clone())));
             if site.indirect && site.most_calls > NARROW {
-                drafts.extend(site.models.iter().filter_map(|model| lints::wide_frontier(model, self.call(site)?)));
+                drafts
+                    .extend(site.models.iter().filter_map(|model| lints::wide_frontier(model, self.call(site, None)?)));
             }
         }
     }
 
     fn timeout(&self) -> Option<Draft> {
         let (_, site) = self.record.under_way?;
-        let span = site.and_then(|site| self.call(&self.record.sites[site])).unwrap_or_default();
+        let span = site.and_then(|site| self.call(&self.record.sites[site], None)).unwrap_or_default();
         let message = format!("the rehearsals were stopped unfinished, after {} s of computing", MOST_CPU.as_secs());
         Some(Draft::new(
             Rule::Runaway,

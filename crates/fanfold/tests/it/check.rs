@@ -77,6 +77,8 @@ fn fan_outs_loops_and_schemas_are_linted() {
             &["fixed-threshold 3"],
         ),
         ("let dry = 0; while (dry < 2) { if (await ask('p') === 'new') dry = 0; else dry++ }", &["uncapped-loop 2"]),
+        ("let dry = 0; while (dry < 1) { if (await ask('p') !== 'new') dry++ }", &["uncapped-loop 2"]),
+        ("let tries = 0; while (tries < 3) { if (!await ask('p')) { tries++; continue } break }", &[]),
         ("for (let round = 0; ; round++) { await ask('p'); if (round > 3) break }", &[]),
         ("while (budget.remaining() > 1000) if (await ask('p') !== 'more') break", &["unset-budget 2"]),
         ("while (budget.total && budget.remaining() > 1000) await ask('p')", &[]),
@@ -93,6 +95,7 @@ fn fan_outs_loops_and_schemas_are_linted() {
 fn failing_calls_are_rehearsed() {
     expect(&[
         ("await agent('p', { model: 'opus' })", &["bare-await 2"]),
+        ("await agent(\nString(1),\n{ model: String('opus') })", &["bare-await 2"]),
         ("const o = { go: () => agent('p', { model: 'opus' }) }\nawait o.go()", &["uncaught-throw 2"]),
         ("try { await agent('p', { model: 'opus' }) } catch (error) { log(error); throw error }", &[]),
         ("const a = await ask('p')\nreturn a.length", &["null-crash 3"]),
@@ -174,7 +177,7 @@ fn a_call_in_a_child_workflow_is_blamed_on_the_line_that_runs_it() {
 #[test]
 fn a_script_that_never_ends_or_fills_its_memory_is_stopped() {
     expect(&[
-        ("for (;;) {}", &["runaway 2"]),
+        ("log(1); for (;;) {}", &["runaway 2"]),
         ("const all = []; for (;;) all.push(new ArrayBuffer(1 << 26))", &["runaway 2"]),
     ]);
     let output = rig("for (;;) await ask('more')").run(&["check", "flow.js"]).expect_code(0);
