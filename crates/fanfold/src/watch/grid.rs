@@ -36,7 +36,7 @@ impl Column {
         Self { stretch, ..Self::left(title, 0) }
     }
 
-    pub const fn from_width(self, from: usize) -> Self {
+    pub const fn needing(self, from: usize) -> Self {
         Self { from, ..self }
     }
 }

@@ -28,10 +28,10 @@ const COLUMNS: [Column; 7] = [
     Column::left("RUN", 10),
     Column::stretching("WORKFLOW", 1),
     Column::left("STATUS", 23),
-    Column::right("AGENTS", 11).from_width(60),
+    Column::right("AGENTS", 11).needing(60),
     Column::right("COST", 7),
-    Column::right("STARTED", 8).from_width(72),
-    Column::stretching("FOLDER", 1).from_width(100),
+    Column::right("STARTED", 8).needing(72),
+    Column::stretching("FOLDER", 1).needing(100),
 ];
 
 #[derive(Default)]

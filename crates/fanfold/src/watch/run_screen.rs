@@ -30,15 +30,6 @@ const LEAST_LOG_LINES: u16 = 3;
 /// An agent that has done nothing for this long may be wedged.
 const LONG_SILENCE_MS: u64 = 60_000;
 
-const PHASE_COLUMNS: [Column; 6] = [
-    Column::stretching("", 2),
-    Column::left("", BAR_WIDTH).from_width(60),
-    Column::right("", 11),
-    Column::right("", 6).from_width(72),
-    Column::right("", 7),
-    Column::stretching("", 3),
-];
-
 impl RunView {
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, now: u64) {
         let alert = self.alert();
@@ -105,7 +96,7 @@ impl RunView {
         let shown = self.phase_cursor.window(self.phases.len(), area.height.saturating_sub(1).into());
         let aside = frame::position(&shown, self.phases.len());
         let area = frame::section(frame, area, vec![Span::styled("Phases", look::BOLD)], &aside);
-        let grid = Grid::new(PHASE_COLUMNS, area.width);
+        let grid = Grid::new(phase_columns(self.state().calls().len()), area.width);
         let pointer = |row| (row == self.phase_cursor.at).then_some(!self.in_calls);
         frame::lines(frame, area, shown.map(|row| grid.row(phase_cells(&self.phases[row]), pointer(row))));
     }
@@ -161,6 +152,17 @@ fn draw_log(frame: &mut Frame, area: Rect, state: &RunState) {
     frame::lines(frame, area, lines.into_iter().rev());
 }
 
+fn phase_columns(calls: usize) -> [Column; 6] {
+    [
+        Column::stretching("", 1),
+        Column::left("", BAR_WIDTH).needing(60),
+        Column::right("", format!("{calls}/{calls}").len()),
+        Column::right("", 6).needing(72),
+        Column::right("", 7),
+        Column::stretching("", 2),
+    ]
+}
+
 fn phase_cells((scope, tally): &(Scope, Tally)) -> [Line<'static>; 6] {
     let Tally { total, succeeded, failed, running, stragglers, usage, cost } = *tally;
     let mut cells: [Line; 6] = Default::default();
@@ -200,14 +202,14 @@ fn bar(&Tally { total, succeeded, failed, running, .. }: &Tally) -> Line<'static
 
 fn call_columns(width: u16) -> [Column; 9] {
     [
-        Column::left("CALL", 6).from_width(100),
+        Column::left("CALL", 6).needing(100),
         Column::stretching("  AGENT", 4),
-        Column::left("PHASE", 12).from_width(130),
+        Column::left("PHASE", 12).needing(130),
         Column::stretching("STATE", 5),
-        Column::right("QUIET", 6).from_width(50),
+        Column::right("QUIET", 6).needing(50),
         Column::right("TIME", 6),
-        Column::left("MODEL", if width >= 130 { 16 } else { 10 }).from_width(72),
-        Column::right("TOKENS", 6).from_width(60),
+        Column::left("MODEL", if width >= 130 { 16 } else { 10 }).needing(72),
+        Column::right("TOKENS", 6).needing(60),
         Column::right("COST", 7),
     ]
 }

@@ -49,6 +49,9 @@ impl Order {
             (Deed::Stop(_), None, true) => Some("Stop the run? Requests in flight are lost.".into()),
             (Deed::Retry(_), Some(name), _) if has_result => Some(format!("Run {name} again, replacing its result?")),
             (Deed::Retry(_), Some(name), false) => Some(format!("Resume the run in the background, with {name}?")),
+            (Deed::Retry(_), None, false) if state.losses() > 0 => {
+                Some("Resume the run in the background? Calls that failed or were stopped run again.".into())
+            }
             (Deed::Retry(_), None, false) => Some("Resume the run in the background?".into()),
             _ => None,
         };

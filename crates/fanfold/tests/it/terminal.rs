@@ -12,10 +12,15 @@ pub struct Terminal<'a> {
 impl<'a> Terminal<'a> {
     /// Runs the workflow, and then prints `exit CODE`.
     pub fn run(rig: &'a Rig, columns: &str, variables: &str) -> Self {
+        Self::shell(rig, [columns, "40"], &format!("{variables} \"$0\" run flow.js"))
+    }
+
+    /// Runs a line in which `$0` is the binary, and then prints `exit CODE`.
+    pub fn shell(rig: &'a Rig, [columns, rows]: [&str; 2], line: &str) -> Self {
         let terminal = Self { rig, _server: rig.start(tmux(rig, &["-D"])) };
         wait_until(|| rig.start(tmux(rig, &["-N", "show-options", "-s"])).wait().code == 0);
-        let line = format!("trap : INT; {variables} \"$0\" run flow.js; echo \"exit $?\"; read line");
-        terminal.tmux(&["new-session", "-d", "-x", columns, "-y", "40", "sh", "-c", &line, BINARY]);
+        let line = format!("trap : INT; {line}; echo \"exit $?\"; read line");
+        terminal.tmux(&["new-session", "-d", "-x", columns, "-y", rows, "sh", "-c", &line, BINARY]);
         terminal
     }
 
@@ -42,7 +47,7 @@ impl<'a> Terminal<'a> {
         self.screen(|screen| screen.contains("\nexit "))
     }
 
-    fn has_colour(&self) -> bool {
+    pub fn has_colour(&self) -> bool {
         self.tmux(&["capture-pane", "-p", "-e"]).contains('\x1b')
     }
 }
