@@ -34,7 +34,7 @@ fn main() {
         browser.send("Performance.enable", json!({ "timeDomain": "threadTicks" }));
         let (began, serving) = (Instant::now(), server_cpu());
         browser.visit(url);
-        browser.see(".line", "find 0");
+        browser.see(".line", "Find");
         let (opening, serving) = (began.elapsed(), server_cpu() - serving);
 
         let opened = page_cpu(&mut browser);

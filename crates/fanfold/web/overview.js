@@ -169,7 +169,7 @@ function drawFlags({ pen, x, ink, width }, run) {
 /** @type {(plot: Plot, zoom: Span) => void} */
 function shadeOutside({ pen, x, ink, width, height }, [from, to]) {
   pen.fillStyle = ink.surface
-  pen.globalAlpha = 0.7
+  pen.globalAlpha = 0.6
   pen.fillRect(0, 0, x(from), height)
   pen.fillRect(x(to), 0, width, height)
   pen.globalAlpha = 1

@@ -60,14 +60,16 @@ impl Picture {
         let live = scene.follower.is_live();
         let now = if live { wall_clock() } else { state.last_at };
         let clock = timeline.clock(live.then_some(now));
+        let current: HashSet<_> = state.calls().map(CallState::id).collect();
+        let after =
+            |call: &CallState| timeline.track(call.id()).after.filter(|id| current.contains(id)).or(call.asked.after);
         let links = state.calls().map(|call| Link {
             call: call.id(),
             phase: call.asked.phase.as_deref(),
-            after: call.asked.after,
+            after: after(call),
             ended: timeline.track(call.id()).ended,
         });
         let links: Vec<_> = links.collect();
-        let current: HashSet<_> = links.iter().map(|link| link.call).collect();
         let (critical, barriers, pace) = (critical_path(&links), barriers(&links), Pace::of(state));
         let waits: HashMap<_, _> =
             barriers.iter().flat_map(|barrier| barrier.waiting.iter().map(|call| (*call, barrier.at))).collect();
@@ -91,7 +93,7 @@ impl Picture {
                 took_ms: worked(&timeline.track(id).marks, clock),
                 quiet_ms: at_work.then(|| now.saturating_sub(call.active_at)),
                 marks: timeline.track(id).marks.clone(),
-                after: call.asked.after,
+                after: after(call),
                 reason: (call.asked.reason != Reason::New).then(|| call.asked.reason.to_string()),
                 lag: pace.lag(call, now),
                 waited_until: waits.get(&id).copied(),

@@ -21,9 +21,12 @@ pub enum Doing {
 pub struct Track {
     /// Each lasts until the next.
     pub marks: Vec<(u64, Doing)>,
-    /// The event that ended it, and when.
+    /// What led to it when it last ran. A replay may follow a result that came long after that.
+    pub after: Option<CallId>,
+    /// The event that ended it, and when. Failing again on a resume does not move this.
     pub ended: Option<(Seq, u64)>,
     pub value: Option<Value>,
+    failing_since: Option<(Seq, u64)>,
     is_step: bool,
 }
 
@@ -72,6 +75,7 @@ impl Timeline {
                 let track = self.tracks.entry(asked.call).or_default();
                 if !asked.reason.replays() {
                     (track.ended, track.value, track.is_step) = (None, None, asked.step);
+                    track.after = asked.after;
                     track.mark(self.clock, if asked.question.is_some() { Doing::Asking } else { Doing::Queued });
                 }
             }
@@ -81,8 +85,9 @@ impl Timeline {
             Event::Ended { call, outcome } => {
                 let track = self.tracks.entry(*call).or_default();
                 track.mark(self.clock, Doing::Nothing);
-                track.ended = Some((*seq, self.clock));
                 track.value = if let Outcome::Value(value) = outcome { Some(value.clone()) } else { None };
+                track.ended = track.failing_since.filter(|_| track.value.is_none()).or(Some((*seq, self.clock)));
+                track.failing_since = track.ended.filter(|_| track.value.is_none());
             }
             Event::Finished { .. } => self.end_leg(),
             _ => {}

@@ -106,6 +106,20 @@ fn a_paused_run_is_answered_and_resumed_by_keyboard() {
 }
 
 #[test]
+fn a_call_that_fails_again_on_resume_does_not_take_over_the_critical_path() {
+    if !require("chromium") {
+        return;
+    }
+    let rig = Rig::new("await fan(2); return await agent('last')");
+    rig.reject("item 1");
+    rig.launch(&["--concurrency", "1"]).expect_code(3);
+    rig.resume(&[]).expect_code(3);
+    let (_server, mut browser) = view(&rig);
+    browser.see(".stats", "1 barrier · 1 resume");
+    assert_eq!(titles(&mut browser, ".line.critical"), json!(["item 2", "last"]));
+}
+
+#[test]
 fn a_long_list_has_only_the_lines_in_view_and_then_rests() {
     if !require("chromium") {
         return;
