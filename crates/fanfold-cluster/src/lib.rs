@@ -26,7 +26,7 @@ mod worker;
 pub use brief::{Brief, PackedSkill, narrow};
 pub use connection::{Address, FILE_VARIABLES};
 pub use queue::{DEFAULT_POOL, LOCAL_POOL, pool_name};
-pub use run::{Cluster, ClusterSetup, Custodian, discard, has_traces};
+pub use run::{Cluster, ClusterSetup, Custodian, PathTest, discard, has_traces};
 pub use wire::Level;
 pub use worker::{Outfit, Worker, WorkerSetup, Workshop};
 

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use fanfold_agents::{Builtin, BuiltinSetup, DryRun, Steps, Trees, TreesSetup};
+use fanfold_cluster::Cluster;
 use fanfold_core::{Backend, Change, Digest, Launch, RunState, Sandbox, ScriptError, Settings};
 use fanfold_engine::{Journal, Leg, LegEnd, Past, STEPS_AT_ONCE, Surroundings};
 use fanfold_models::Router;
@@ -53,7 +54,8 @@ impl Order {
     pub fn router(&self) -> Result<Router> {
         let Settings { model, force_model, provider, dry_run, .. } = &self.settings;
         let router = self.site.router(&self.settings);
-        if *dry_run {
+        // Workers have providers of their own.
+        if *dry_run || self.settings.nats.is_some() {
             return Ok(router);
         }
         self.site.layers.check(&router)?;
@@ -70,7 +72,8 @@ impl Order {
     }
 
     fn misnamed_models(&self, router: &Router) -> impl Iterator<Item = ScriptError> {
-        let heeded = self.script.models().filter(|_| self.settings.force_model.is_none());
+        let heeded =
+            self.script.models().filter(|_| self.settings.force_model.is_none() && self.settings.nats.is_none());
         heeded.filter_map(|(name, location)| {
             let error =
                 ScriptError::new(router.check(name).err()?).with_hint("correct it, or override it with --force-model");
@@ -81,6 +84,7 @@ impl Order {
     pub fn leg(&self, past: Past, router: &Router) -> Leg {
         let earlier_files = past.state.final_workspace.as_ref().is_some_and(|workspace| workspace.files.is_some());
         let Revisit { redo, keep_stale, keep_failed, held } = self.revisit.clone();
+        let is_remote = self.settings.nats.is_some();
         let mut launch = Launch {
             version: env!("CARGO_PKG_VERSION").into(),
             name: self.script.meta.name.clone(),
@@ -90,7 +94,7 @@ impl Order {
             args: self.args.as_ref().map(|args| Digest::of(args.to_string())),
             settings: Settings {
                 config_from: self.site.commit.clone(),
-                provider: router.provider().map(str::to_owned),
+                provider: if is_remote { self.settings.provider.clone() } else { router.provider().map(str::to_owned) },
                 ..self.settings.clone()
             },
             workspace: self.site.workspace.clone(),
@@ -102,15 +106,15 @@ impl Order {
             held,
         };
         launch.changes = changes(&past.state, &launch);
-        let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && router.metered());
-        let unset = self.settings.policy.pass_env.iter().filter(|name| std::env::var_os(name).is_none());
+        let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && (is_remote || router.metered()));
+        let unset = self.settings.policy.pass_env.iter().filter(|name| !is_remote && std::env::var_os(name).is_none());
         let misnamed = self.misnamed_models(router).map(|error| format!("a real run would be refused: {error}"));
         let notices = launch
             .changes
             .iter()
             .map(Change::to_string)
             .chain(self.sandbox_notice())
-            .chain(self.search_notice(router))
+            .chain(self.search_notice(router).filter(|_| !is_remote))
             .chain(misnamed)
             .chain(unset.map(|name| format!("--pass-env names {name}, which is not set")))
             .collect();
@@ -126,9 +130,14 @@ impl Order {
         }
     }
 
-    fn backend(&self, run: &RunFolder, router: Router, notices: &mut Vec<String>) -> Arc<dyn Backend> {
+    fn backend(
+        &self,
+        run: &RunFolder,
+        router: Router,
+        notices: &mut Vec<String>,
+    ) -> (Arc<dyn Backend>, Option<Arc<Cluster>>) {
         if self.settings.dry_run {
-            return Arc::new(DryRun::new(self.settings.model.clone()));
+            return (Arc::new(DryRun::new(self.settings.model.clone())), None);
         }
         self.site.project.fix_agent_types();
         let toolbox = self.site.tools(&self.settings.policy, run);
@@ -150,8 +159,10 @@ impl Order {
             },
         ));
         let toolbox = agents.toolbox();
-        let steps = Arc::new(Steps::new(toolbox.clone(), agents));
-        Arc::new(Trees::new(self.trees(run), toolbox, steps))
+        let local: Arc<dyn Backend> = Arc::new(Steps::new(toolbox.clone(), agents.clone()));
+        let cluster = self.cluster(run, &local, &agents, &instructions.text);
+        let inner = cluster.clone().map_or(local, |cluster| cluster);
+        (Arc::new(Trees::new(self.trees(run), toolbox, inner)), cluster)
     }
 
     fn trees(&self, run: &RunFolder) -> TreesSetup {
@@ -179,7 +190,7 @@ impl Order {
         ui: &Ui,
     ) -> Result<ExitCode> {
         lock.mark_launched();
-        raise_file_limit((self.settings.slots() + STEPS_AT_ONCE) as u64 * FILES_PER_AGENT + SPARE_FILES);
+        make_room_for(self.settings.slots() + STEPS_AT_ONCE);
         let (sender, mut controls) = mpsc::unbounded_channel();
         signals::forward(&sender);
         let listening = control::listen(run, sender.clone());
@@ -189,11 +200,14 @@ impl Order {
             ui.launch(run, &leg, &router);
             let deaf = listening.as_ref().err().map(|error| format!("other terminals cannot steer this run: {error}"));
             leg.notices.extend(deaf);
-            let backend = self.backend(run, router, &mut leg.notices);
+            let (backend, cluster) = self.backend(run, router, &mut leg.notices);
             let mut progress = Progress::new(ui, output.events, sender.clone());
             let LegEnd { state, again } =
                 fanfold_engine::run(leg, journal, backend, self.site.clone(), &mut controls, &mut progress).await?;
             progress.finish(&state);
+            if let Some(cluster) = cluster {
+                crate::workers::tell_of_leftovers(cluster.close(&state).await, ui);
+            }
             if again.is_none() && !self.settle_pause(&state, &mut controls, ui).await {
                 break state;
             }
@@ -223,8 +237,9 @@ fn changes(state: &RunState, now: &Launch) -> Vec<Change> {
 }
 
 /// The usual soft limit of 256 or 1,024 is too few for many agents. If it cannot be raised, requests wait and retry.
-fn raise_file_limit(wanted: u64) {
+pub fn make_room_for(calls: usize) {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let wanted = calls as u64 * FILES_PER_AGENT + SPARE_FILES;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     if current.is_some_and(|current| current < wanted) {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted.min(maximum.unwrap_or(wanted))), maximum });

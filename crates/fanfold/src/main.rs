@@ -18,6 +18,7 @@ mod trust;
 mod ui;
 mod watch;
 mod web;
+mod workers;
 
 use std::process::ExitCode;
 

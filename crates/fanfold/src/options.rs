@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use fanfold_cluster::Address;
 use fanfold_core::{Cost, Effort, Policy, Rule, Sandbox, Settings, Tolerance};
 
 #[derive(clap::Args, Default)]
@@ -33,6 +34,13 @@ pub struct SettingsFlags {
     /// Exit with 0 if a degraded run lost at most N agents, or N% of them
     #[arg(long, value_name = "N|N%", value_parser = tolerance, help_heading = "Models and ceilings")]
     tolerate: Option<Tolerance>,
+
+    /// Have workers do the calls, through this NATS server, or several with commas
+    #[arg(long, value_name = "URL", help_heading = "Workers")]
+    nats: Option<Address>,
+    /// Do the calls on this machine, in a run that had workers
+    #[arg(long, conflicts_with = "nats", help_heading = "Workers")]
+    no_nats: bool,
 
     /// Give agents WebFetch and WebSearch
     #[arg(long, help_heading = "Permissions")]
@@ -88,6 +96,7 @@ impl SettingsFlags {
             max_agents: self.max_agents.or(settings.max_agents),
             budget: self.budget.or(settings.budget),
             tolerate: self.tolerate.unwrap_or(settings.tolerate),
+            nats: self.nats.as_ref().map(crate::workers::remember).or(settings.nats).filter(|_| !self.no_nats),
             policy: Policy {
                 allow_web: (allow_web || self.allow_web) && !self.no_web,
                 allow_net: (allow_net || self.allow_net) && !self.no_net,
@@ -156,13 +165,13 @@ fn tolerance(text: &str) -> Result<Tolerance, &'static str> {
     .ok_or("give a number of agents, such as 2, or a share up to 100%, such as 5%")
 }
 
-fn folder(text: &str) -> Result<PathBuf, String> {
+pub fn folder(text: &str) -> Result<PathBuf, String> {
     let path = std::fs::canonicalize(text).map_err(|error| format!("{error}; create the folder first"))?;
     if path.is_dir() { Ok(path) } else { Err("it is not a folder".into()) }
 }
 
 /// Only the name is taken, because settings are stored in the journal and a value may be a secret.
-fn variable_name(text: &str) -> Result<String, &'static str> {
+pub fn variable_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && !text.contains('=');
     is_name.then(|| text.to_owned()).ok_or("give the name alone, and set its value in the environment")
 }

@@ -150,6 +150,8 @@ impl Site {
         let guests = self.config.providers.iter().filter(|(_, provider)| provider.api == Some(Api::Acp));
         let scripts = self.servers.iter().flat_map(|server| &server.config.scripts);
         let skill_folders = self.project.skills().all.iter().map(|skill| &skill.folder);
+        let nats_logins = fanfold_cluster::FILE_VARIABLES.into_iter().filter_map(std::env::var_os);
+        let nats_logins = nats_logins.filter(|path| !path.is_empty()).map(|path| self.machine.cwd.join(path));
         fanfold_tools::Setup {
             workspace: self.workspace.clone(),
             policy: Arc::new(policy.clone()),
@@ -163,7 +165,7 @@ impl Site {
             skills: self.project.skills().all.clone(),
             scratch: run.scratch_path(),
             home: home.clone(),
-            hidden: [state, &run.path].into_iter().chain(config).cloned().collect(),
+            hidden: [state, &run.path].into_iter().chain(config).cloned().chain(nats_logins).collect(),
             guests: guests.map(|(name, _)| name.clone()).collect(),
             env: std::env::vars_os()
                 .filter(|(name, _)| name != RUN_MARKER)

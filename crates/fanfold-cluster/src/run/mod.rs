@@ -22,14 +22,16 @@ use tokio::sync::OnceCell;
 
 use crate::{Address, Brief, DEFAULT_POOL, LOCAL_POOL, pool_name};
 
+pub type PathTest<T> = Box<dyn Fn(&Path) -> T>;
+
 /// The bounds that a call would have on the run's own machine. Its methods may block.
 pub trait Custodian: Send + Sync {
     fn brief(&self) -> Brief;
     fn bans(&self, job: &Job) -> Vec<Ban>;
     /// Tells whether agents in a workspace may read a path.
-    fn readable(&self, workspace: &Path) -> Box<dyn Fn(&Path) -> bool>;
+    fn readable(&self, workspace: &Path) -> PathTest<bool>;
     /// Tells why the job could not have written a path.
-    fn writable(&self, job: &Job) -> Box<dyn Fn(&Path) -> Option<Denial>>;
+    fn writable(&self, job: &Job) -> PathTest<Option<Denial>>;
 }
 
 pub struct ClusterSetup {

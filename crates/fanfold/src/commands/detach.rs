@@ -1,4 +1,4 @@
-//! `--detach`: a watchdog in a session of its own, which starts a worker and starts another if that one dies.
+//! `--detach`: a watchdog in a session of its own, which starts a runner and starts another if that one dies.
 //!
 //! The run's lock passes from process to process as standard input, so the run is live without a gap.
 
@@ -27,7 +27,7 @@ use crate::{
 };
 
 pub const WATCHDOG: &str = "__watchdog";
-pub const WORKER: &str = "__worker";
+pub const RUNNER: &str = "__runner";
 
 /// Something that kills the run this often will go on doing so, and each death loses the requests in flight.
 const MOST_RESTARTS: u32 = 5;
@@ -70,6 +70,7 @@ fn spawn_watchdog(machine: &Machine, run: &RunFolder, lock: RunLock) -> io::Resu
     let log = File::options().create(true).append(true).open(run.log_path())?;
     let mut command = Command::new(&machine.program);
     command.arg(WATCHDOG).arg(&run.path).stdin(lock.0).stdout(Stdio::null()).stderr(log);
+    command.envs(crate::workers::login());
     // SAFETY: `setsid` is async-signal-safe.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     command.spawn().map(drop)
@@ -80,7 +81,7 @@ pub fn watchdog(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let give_up = |cause| CommandError::failed(cause, format!("go on with `fanfold resume {id}`"));
     for restarts in 0..=MOST_RESTARTS {
         std::thread::sleep(RESTART_DELAY * restarts);
-        let status = Command::new(&machine.program).arg(WORKER).arg(&args.folder).status();
+        let status = Command::new(&machine.program).arg(RUNNER).arg(&args.folder).status();
         match status.map_err(|error| give_up(format!("cannot start the run's process: {error}")))? {
             status if status.code().is_some_and(|code| code != PANICKED) => return Ok(ExitCode::SUCCESS),
             status => ui.note(&format!("the run's process died with {status}")),
@@ -90,7 +91,7 @@ pub fn watchdog(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
 }
 
 /// Uses the journal's copy of the script, since the user may be halfway through editing the file.
-pub async fn worker(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+pub async fn runner(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let misused =
         || CommandError::refused("this command is only for a detached run's watchdog", "use `fanfold resume`");
     let lock = RunLock(io::stdin().as_fd().try_clone_to_owned().map_err(|_| misused())?.into());

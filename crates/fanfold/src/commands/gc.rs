@@ -29,7 +29,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+pub async fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let runs = Runs::new(machine);
     let named = !args.runs.is_empty();
     let candidates =
@@ -46,6 +46,7 @@ pub fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         };
         if !args.dry_run {
             salvage(machine, ui, |record| record.starts_with(&run.path))?;
+            crate::workers::discard(run, ui).await;
             bytes += run.remove().map_err(|error| {
                 CommandError::failed(format!("cannot delete {}: {error}", run.path.display()), "delete it by hand")
             })?;

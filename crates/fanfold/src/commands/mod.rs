@@ -17,6 +17,7 @@ mod steer;
 mod trust;
 mod watch;
 mod web;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -62,6 +63,8 @@ enum Command {
     Retry(steer::Retry),
     /// Answer a question that a run's script has asked
     Answer(answer::Args),
+    /// Do calls for runs that are started with --nats
+    Worker(worker::Args),
     /// Delete old runs
     Gc(gc::Args),
     /// Check the providers, config and sandbox, and say how to mend what is missing
@@ -72,8 +75,8 @@ enum Command {
     Completions(completions::Args),
     #[command(name = detach::WATCHDOG, hide = true)]
     Watchdog(detach::Args),
-    #[command(name = detach::WORKER, hide = true)]
-    Worker(detach::Args),
+    #[command(name = detach::RUNNER, hide = true)]
+    Runner(detach::Args),
 }
 
 impl Cli {
@@ -94,12 +97,13 @@ impl Cli {
             Command::Stop(target) => steer::stop(target, machine, ui).await,
             Command::Retry(args) => steer::retry(args, machine, ui).await,
             Command::Answer(args) => answer::answer(&args, machine, ui).await,
-            Command::Gc(args) => gc::gc(&args, machine, ui),
+            Command::Gc(args) => gc::gc(&args, machine, ui).await,
             Command::Doctor(args) => doctor::doctor(&args, machine, ui).await,
             Command::Trust(args) => trust::trust(&args, machine, ui),
             Command::Completions(args) => completions::completions(&args, ui),
             Command::Watchdog(args) => detach::watchdog(&args, machine, ui),
-            Command::Worker(args) => detach::worker(args, machine, ui).await,
+            Command::Runner(args) => detach::runner(args, machine, ui).await,
+            Command::Worker(args) => worker::worker(args, machine, ui).await,
         }
     }
 }

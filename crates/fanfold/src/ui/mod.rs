@@ -95,6 +95,7 @@ impl Ui {
         let verb = if leg.past.state.all_calls().next().is_some() { "Resuming" } else { "Running" };
         let terms = match (settings.dry_run, router.metered()) {
             (true, _) => "dry run: answers are placeholders, and no model, tool or command runs".into(),
+            _ if let Some(servers) = &settings.nats => format!("on workers at {servers} · up to {}", settings.max_cost),
             (false, true) => format!("{} · up to {}", router.describe(), settings.max_cost),
             (false, false) => router.describe(),
         };

@@ -9,6 +9,8 @@ pub enum BackEnd {
     Messages,
     Responses,
     Chat,
+    /// The first of those, on a worker.
+    Remote,
     Claude,
     Codex,
     /// Qwen Code.
@@ -19,7 +21,7 @@ impl BackEnd {
     /// What a script names to get this back end, whatever else is set up.
     pub fn model(self) -> &'static str {
         match self {
-            Self::Messages => "anthropic/claude-sonnet-5-5",
+            Self::Messages | Self::Remote => "anthropic/claude-sonnet-5-5",
             Self::Responses => "openai/gpt-5.6-terra",
             Self::Chat => "lab/some-model",
             Self::Claude => "claude-code/claude-sonnet-5-5",
@@ -30,6 +32,10 @@ impl BackEnd {
 
     pub fn model_id(self) -> &'static str {
         self.model().split_once('/').expect("a provider and an id").1
+    }
+
+    pub fn needs(self) -> Option<&'static str> {
+        (self == Self::Remote).then_some("nats-server")
     }
 
     pub fn is_program(self) -> bool {
@@ -45,6 +51,7 @@ impl BackEnd {
         let (home, key, openai_url) = (sealed.home(), server.key(), server.base_url(Api::Responses));
         match self {
             Self::Messages => sealed.with_server(server),
+            Self::Remote => sealed,
             Self::Responses => sealed.with_openai(server),
             Self::Chat => sealed
                 .with_provider("lab", Api::Chat, server)

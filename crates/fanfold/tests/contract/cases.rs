@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     back_end::BackEnd,
+    crew::Crew,
     stage::{Stage, result, steps_done},
 };
 
@@ -35,8 +36,8 @@ pub fn awkward_prompts(back_end: BackEnd) {
     let megabyte: String = (0..50_000).map(|line| format!("{line:05} of the pages.\n")).collect();
     let prompts = ["--version", "/help", "!touch ran; $(touch ran) and @private.txt", &format!("{megabyte}End.")];
     stage.sealed.write("prompts.json", json!(prompts).to_string());
-    stage.sealed.script("flow.js", "const got = []; for (const text of args) got.push(await agent(text)); return got");
-    let output = stage.sealed.run(&["run", "flow.js", "--json", "--args-file", "prompts.json"]);
+    let script = "const got = []; for (const text of args) got.push(await agent(text)); return got";
+    let output = stage.begin_with(script, &["--args-file", "prompts.json"]).wait();
     assert_eq!(result(output), json!(vec!["ok"; prompts.len()]));
 
     let requests = stage.server.requests();
@@ -145,7 +146,7 @@ pub fn files(back_end: BackEnd) {
 }
 
 pub fn mcp_tools(back_end: BackEnd) {
-    let Stage { sealed, server } = Stage::named(back_end, move |request| {
+    let Stage { sealed, server, crew } = Stage::named(back_end, move |request| {
         let tool = if back_end == BackEnd::Acp { "mcp__fanfold__McpCall" } else { "McpCall" };
         match request.all_tool_results().last() {
             None if request.tool("mcp__lab__look").is_some() => Response::tool("mcp__lab__look", json!({})),
@@ -153,7 +154,7 @@ pub fn mcp_tools(back_end: BackEnd) {
             Some(result) => Response::text(&result.text),
         }
     });
-    let stage = Stage { sealed: sealed.with_program("node"), server };
+    let stage = Stage { sealed: sealed.with_program("node"), server, crew };
     stage.sealed.write("server.mjs", include_str!("../it/mcp_server.mjs"));
     stage.sealed.write(".mcp.json", r#"{"mcpServers": {"lab": {"command": "node", "args": ["server.mjs"]}}}"#);
     stage.sealed.run(&["trust", "--yes"]).expect_code(0);
@@ -211,7 +212,7 @@ pub fn cancellation(back_end: BackEnd) {
     });
     let mut run = stage.begin("return await Promise.all([agent('Run the command.'), agent('Think it over.')])");
     stage.server.wait_for_request(2);
-    wait_until(|| stage.sealed.descendants(&run).iter().any(|process| process.command == "tail -f began"));
+    wait_until(|| stage.processes(&run).iter().any(|process| process.command == "tail -f began"));
 
     end_with_all_its_processes(&stage, &mut run, Running::press_ctrl_c);
     let report = run.wait().expect_code(130).json();
@@ -225,6 +226,8 @@ pub fn resume_in_mid_agent(back_end: BackEnd) {
     let mut run = stage.begin(ASK);
     stage.server.wait_for_request(3);
     end_with_all_its_processes(&stage, &mut run, |run| run.signal(Signal::KILL));
+    // A worker outlives its run, and would go on waiting for that reply.
+    stage.crew.iter().for_each(Crew::replace_worker);
     stage.server.wait_for_hang_up();
 
     assert_finished_once(&stage, result(stage.resume()));
@@ -269,7 +272,7 @@ fn assert_billed(back_end: BackEnd, stage: &Stage, report: &Value) {
 
 #[track_caller]
 fn end_with_all_its_processes(stage: &Stage, run: &mut Running, end: impl FnOnce(&mut Running)) {
-    let started = stage.sealed.descendants(run);
+    let started = stage.processes(run);
     assert!(!started.is_empty());
     end(run);
     wait_until(|| run.has_ended());

@@ -3,6 +3,7 @@
 mod back_end;
 mod cases;
 mod choice;
+mod crew;
 mod llama;
 mod programs;
 mod stage;
@@ -14,6 +15,7 @@ macro_rules! contract {
         contract!(@on messages Messages [] $($case $needs)*);
         contract!(@on responses Responses [] $($case $needs)*);
         contract!(@on chat Chat [] $($case $needs)*);
+        contract!(@on remote Remote [] $($case $needs)*);
         contract!(@on claude Claude [ignore = "run by scripts/test-peers"] $($case $needs)*);
         contract!(@on codex Codex [ignore = "run by scripts/test-peers"] $($case $needs)*);
         contract!(@on acp Acp [ignore = "run by scripts/test-peers"] $($case $needs)*);
@@ -27,8 +29,9 @@ macro_rules! contract {
         #[test]
         $(#[$attribute])?
         fn $case() {
-            if $needs.into_iter().all(fanfold_testkit::require) {
-                crate::cases::$case(crate::back_end::BackEnd::$back_end);
+            let back_end = crate::back_end::BackEnd::$back_end;
+            if $needs.into_iter().chain(back_end.needs()).all(fanfold_testkit::require) {
+                crate::cases::$case(back_end);
             }
         }
     };

@@ -50,10 +50,10 @@ fn bounds(back_end: BackEnd) {
         "env; cat /proc/*/environ",
         "echo > /dev/tcp/127.0.0.1/$(cat port) && echo reached",
     ];
-    let Stage { sealed, server } = Stage::named(back_end, move |request| {
+    let Stage { sealed, server, crew } = Stage::named(back_end, move |request| {
         commands.get(steps_done(request)).map_or(Response::text("done"), |command| back_end.shell(command))
     });
-    let stage = Stage { sealed: sealed.with_env("SOME_TOKEN", SECRET), server };
+    let stage = Stage { sealed: sealed.with_env("SOME_TOKEN", SECRET), server, crew };
     let sealed = &stage.sealed;
     sealed.write(sealed.home().join(".ssh/id"), SECRET);
     sealed.write(".claude/settings.json", "{}");
@@ -121,7 +121,7 @@ fn steps(back_end: BackEnd, count: usize) -> impl Fn(&Request) -> Response {
 
 fn ceiling(back_end: BackEnd) {
     let (model, dollar) = (steps(back_end, 4), Usage { input_tokens: 1_000, output_tokens: 1_000, ..Usage::default() });
-    let Stage { sealed, server } = Stage::named(back_end, move |request| model(request).usage(dollar));
+    let Stage { sealed, server, .. } = Stage::named(back_end, move |request| model(request).usage(dollar));
     let price = format!("[models.{:?}]\ninput_price = 500\noutput_price = 500", back_end.model());
     let sealed = sealed.with_config(&price);
     sealed.script("flow.js", ASK);
@@ -181,13 +181,13 @@ fn takes_over(back_end: BackEnd) {
 
 /// The first has its key refused after one step of two.
 fn changes_hands(first: BackEnd, second: BackEnd) {
-    let Stage { sealed, server: _first } = Stage::new(first, move |request| match request.number() {
+    let Stage { sealed, server: _first, crew } = Stage::new(first, move |request| match request.number() {
         1 => steps(first, 2)(request),
         _ => ApiError::Unauthorized.into(),
     });
     let server = Server::start(steps(second, 2));
     // Claude Code's own settings take precedence over the variables.
-    let stage = Stage { sealed: second.set_up(sealed, &server), server };
+    let stage = Stage { sealed: second.set_up(sealed, &server), server, crew };
     let options = json!({ "model": first.model(), "fallback": [second.model()] });
     let report = stage.run(&format!("return await agent('Do the work.', {options})")).expect_code(0).json();
     assert_eq!((&report["result"], stage.sealed.read("log.txt")), (&json!("finished"), "0\n1\n".into()));
@@ -234,7 +234,7 @@ fn usage_limit(back_end: BackEnd) {
         .header("anthropic-ratelimit-unified-reset", &reset)
         .header("x-codex-primary-used-percent", "100")
         .header("x-codex-primary-reset-at", &reset);
-    let Stage { sealed, server } =
+    let Stage { sealed, server, .. } =
         Stage::named(back_end, move |request| if request.number() == 1 { limit.clone() } else { Response::text("ok") });
     let variables = json!({ "ANTHROPIC_BASE_URL": server.url(), "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1" });
     sealed.write(sealed.home().join(".claude/settings.json"), json!({ "env": variables }).to_string());
@@ -310,10 +310,10 @@ fn cut_reply(back_end: BackEnd) {
 }
 
 fn key_variable(back_end: BackEnd) {
-    let Stage { sealed, server } = Stage::named(back_end, Response::dry);
+    let Stage { sealed, server, crew } = Stage::named(back_end, Response::dry);
     let login = sealed.write(sealed.home().join(".codex/auth.json"), r#"{"OPENAI_API_KEY":"another"}"#);
     assert!(sealed.read(sealed.home().join(".codex/config.toml")).contains(&server.base_url(Api::Responses)));
-    let stage = Stage { sealed: sealed.with_env("CODEX_API_KEY", server.key()), server };
+    let stage = Stage { sealed: sealed.with_env("CODEX_API_KEY", server.key()), server, crew };
     assert_eq!(result(stage.run(ASK)), "ok");
     assert!(stage.sealed.read(login).contains("another"));
 }
@@ -434,7 +434,7 @@ server.listen(0, '127.0.0.1', () => console.log(server.address().port))
 "#;
 
 fn codex_subscription(back_end: BackEnd) {
-    let Stage { sealed, server } = Stage::named(back_end, Response::dry);
+    let Stage { sealed, server, crew } = Stage::named(back_end, Response::dry);
     let certify = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
     assert!(sealed.program("openssl").args(certify.split(' ')).output().unwrap().status.success());
@@ -455,7 +455,7 @@ fn codex_subscription(back_end: BackEnd) {
     let login = json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z" });
     sealed.write(sealed.home().join(".codex/auth.json"), login.to_string());
     let certificate = sealed.workspace().join("cert.pem");
-    let stage = Stage { sealed: sealed.with_env("CODEX_CA_CERTIFICATE", certificate), server };
+    let stage = Stage { sealed: sealed.with_env("CODEX_CA_CERTIFICATE", certificate), server, crew };
     runs_on_a_subscription(&stage);
 
     let outage = stage.sealed.write("down", "");

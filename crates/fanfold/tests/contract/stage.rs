@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fanfold_testkit::{Output, Request, Response, Running, Sealed, Server};
+use fanfold_testkit::{Output, Process, Request, Response, Running, Sealed, Server};
 use serde_json::Value;
 
-use crate::back_end::BackEnd;
+use crate::{back_end::BackEnd, crew::Crew};
 
 /// Generous, since real programs and a real model share the machine's cores.
 const TIME_LIMIT: Duration = Duration::from_mins(4);
@@ -13,22 +13,36 @@ const TIME_LIMIT: Duration = Duration::from_mins(4);
 pub struct Stage {
     pub sealed: Sealed,
     pub server: Server,
+    pub crew: Option<Crew>,
 }
 
 impl Stage {
     pub fn new(back_end: BackEnd, model: impl FnMut(&Request) -> Response + Send + 'static) -> Self {
         let server = Server::start(model);
-        Self { sealed: back_end.set_up(sealed(), &server), server }
+        let crew = (back_end == BackEnd::Remote).then(|| Crew::new(&server));
+        Self { sealed: back_end.set_up(sealed(), &server), server, crew }
     }
 
     /// The back end is the only one that is set up, but only some stand in for a tier without being named.
     pub fn named(back_end: BackEnd, model: impl FnMut(&Request) -> Response + Send + 'static) -> Self {
-        let Self { sealed, server } = Self::new(back_end, model);
-        Self { sealed: sealed.with_config(&format!("[tiers]\nsonnet = {:?}", back_end.model())), server }
+        let Self { sealed, server, crew } = Self::new(back_end, model);
+        Self { sealed: sealed.with_config(&format!("[tiers]\nsonnet = {:?}", back_end.model())), server, crew }
     }
 
     pub fn begin(&self, script: &str) -> Running {
-        begin(&self.sealed, script)
+        self.begin_with(script, &[])
+    }
+
+    pub fn begin_with(&self, script: &str, flags: &[&str]) -> Running {
+        self.sealed.script("flow.js", script);
+        let nats = self.crew.iter().flat_map(|crew| ["--nats", &crew.url]);
+        self.sealed.spawn(&[&["run", "flow.js", "--json"], flags, &nats.collect::<Vec<_>>()].concat())
+    }
+
+    /// What the run has started, here or on its worker.
+    pub fn processes(&self, run: &Running) -> Vec<Process> {
+        let remote = self.crew.iter().flat_map(|crew| self.sealed.descendants(&crew.worker.borrow()));
+        remote.chain(self.sealed.descendants(run)).collect()
     }
 
     #[track_caller]

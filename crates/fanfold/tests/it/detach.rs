@@ -26,9 +26,9 @@ impl<'a> Detached<'a> {
         self.rig.processes().into_iter().filter(|it| it.command.ends_with(&ending)).map(|it| it.id).collect()
     }
 
-    fn kill_worker(&self) {
-        let [worker] = self.ids("__worker").try_into().expect("one worker");
-        kill_process(Pid::from_raw(worker).unwrap(), Signal::KILL).unwrap();
+    fn kill_runner(&self) {
+        let [runner] = self.ids("__runner").try_into().expect("one runner");
+        kill_process(Pid::from_raw(runner).unwrap(), Signal::KILL).unwrap();
     }
 
     fn wait(&self) -> Output {
@@ -68,7 +68,7 @@ fn the_watchdog_resumes_a_run_whose_process_died() {
     let run = Detached::start(&rig, &["run", "flow.js"]);
     rig.server.wait_for_request(2);
     rig.flow("a half-finished edit (");
-    run.kill_worker();
+    run.kill_runner();
 
     assert_eq!(run.wait().result(), json!(items(3)));
     assert_eq!(rig.asked(), ["item 1", "item 2", "item 2", "item 3"]);
@@ -85,7 +85,7 @@ fn the_watchdog_gives_up_after_five_restarts() {
     let run = Detached::start(&rig, &["run", "flow.js"]);
     for life in 1..=6 {
         rig.server.wait_for_request(1 + life);
-        run.kill_worker();
+        run.kill_runner();
     }
     assert_eq!(run.wait().report(130)["status"], "interrupted");
     assert_eq!(rig.server.tally().requests, 7);
@@ -104,11 +104,11 @@ fn a_restart_undoes_neither_a_stop_nor_a_pause() {
     rig.server.wait_for_request(1);
     rig.run(&["stop", &rig.id(), "item 1"]).expect_code(0);
     rig.server.wait_for_request(2);
-    run.kill_worker();
+    run.kill_runner();
     rig.server.wait_for_request(3);
     rig.run(&["pause"]).expect_code(0);
     wait_until(|| rig.events().iter().any(|event| event["type"] == "held"));
-    run.kill_worker();
+    run.kill_runner();
     run.wait().expect_code(130);
     assert_eq!(rig.asked(), ["item 1", "item 2", "item 2"]);
 }
