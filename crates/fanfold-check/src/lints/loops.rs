@@ -18,7 +18,7 @@ use crate::{
 
 pub fn lint(Context { tree, spending, .. }: &Context, drafts: &mut Vec<Draft>) {
     let counted: HashSet<_> = tree.nodes().filter_map(|kind| stepped(tree, kind)).collect();
-    let heeds_total = tree.nodes().any(|kind| tests_total(tree, kind));
+    let tests_of_total: Vec<_> = tree.nodes().filter(|kind| tests_total(tree, *kind)).collect();
     for kind in tree.nodes() {
         let (test, body) = match kind {
             AstKind::WhileStatement(it) => (Some(&it.test), &it.body),
@@ -35,12 +35,17 @@ pub fn lint(Context { tree, spending, .. }: &Context, drafts: &mut Vec<Draft>) {
             conditions.iter().any(|part| round.is_counter(*part, &counted) && !round.counts_outcomes(*part, test))
                 || test.is_some_and(|test| round.works_through_a_list(test));
         let budgeted = conditions.iter().any(|part| budget_member(tree, *part).is_some());
+        // `if (budget.total && …) break` never ends a loop that has no budget.
+        let heeds_total = tests_of_total.iter().any(|total| {
+            let both = tree.parent(total.node_id()).as_logical_expression().is_some_and(|it| it.operator.is_and());
+            !(both && body.span().contains_inclusive(total.span()))
+        });
         let head = test.map_or(Span::sized(kind.span().start, "for".len() as u32), GetSpan::span);
         if is_capped || budgeted && heeds_total {
             continue;
         }
         drafts.push(if budgeted {
-            let fix = "test `budget.total &&` first, or count the rounds as well";
+            let fix = "count the rounds as well, or begin the loop's test with `budget.total &&`";
             Draft::new(Rule::UnsetBudget, head, "this loop relies on a budget that may not be set", fix)
         } else {
             let fix = "count the rounds, stop at a limit, and report what was left";

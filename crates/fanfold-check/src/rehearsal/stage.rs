@@ -160,8 +160,11 @@ impl Stage {
             after.map(|site| &record.sites[site]).filter(|site| site.indirect && positions().next().is_none());
         let inherited = earlier.map(|site| site.positions.clone()).unwrap_or_default();
         let site = *self.sites.entry((frames.clone(), inherited)).or_insert_with_key(|(_, inherited)| {
-            let innermost =
-                frames.lines().find(|frame| !frame.contains("fanfold:prelude") && !frame.ends_with("(native)"));
+            // The first line names the error.
+            let innermost = frames
+                .lines()
+                .skip_while(|line| !line.trim_start().starts_with("at "))
+                .find(|frame| !frame.contains("fanfold:prelude") && !frame.ends_with("(native)"));
             record.sites.push(Site {
                 positions: positions().chain(inherited.iter().copied()).collect(),
                 indirect: innermost.is_some_and(|frame| self.script.position(frame).is_none()),

@@ -66,6 +66,7 @@ fn fan_outs_loops_and_schemas_are_linted() {
         ("await parallel(['a'].map(x => ask(x)))", &["promise-in-parallel 2"]),
         ("await parallel(['a'].map(x => () => ask(x, { model: 'fable' })))", &["frontier-fan-out 2"]),
         ("await ask('p', { model: 'fable' })", &[]),
+        ("await pipeline([1, 2, 3, 4, 5], () => ask('p', { model: 'fable' }))", &["frontier-fan-out 2"]),
         (
             "const a = await parallel(['a'].map(x => () => ask(x)))\nawait parallel(a.filter(Boolean).map(x => () => ask(x)))",
             &["needless-barrier 2"],
@@ -81,6 +82,10 @@ fn fan_outs_loops_and_schemas_are_linted() {
         ("let tries = 0; while (tries < 3) { if (!await ask('p')) { tries++; continue } break }", &[]),
         ("for (let round = 0; ; round++) { await ask('p'); if (round > 3) break }", &[]),
         ("while (budget.remaining() > 1000) if (await ask('p') !== 'more') break", &["unset-budget 2"]),
+        (
+            "while (await ask('p') === 'more') { await ask('q'); if (budget.total && budget.remaining() < 9) break }",
+            &["unset-budget 2"],
+        ),
         ("while (budget.total && budget.remaining() > 1000) await ask('p')", &[]),
         ("await ask('p', { schema: { type: 'array', items: { type: 'object' } } })", &["unbounded-array 2"]),
         (
@@ -172,6 +177,18 @@ fn a_call_in_a_child_workflow_is_blamed_on_the_line_that_runs_it() {
     let findings = &rig.run(&["check", "flow.js", "--json"]).report(1)["findings"];
     let crash = findings.as_array().unwrap().iter().find(|it| it["rule"] == "null-crash").unwrap();
     assert_eq!([&crash["line"], &crash["cause"]["line"]], [4, 3]);
+}
+
+#[test]
+fn calls_inside_patterns_are_blamed_on_the_line_that_uses_the_pattern() {
+    expect(&[
+        ("log(1)\nreturn patterns.verify(['a', 'b', 'c'], { rubric: 'True?', refuter: 'sonnet' })", &[]),
+        (
+            "log(1)\nreturn patterns.verify([...'abcdef'], { rubric: 'True?', refuter: 'fable' })",
+            &["frontier-fan-out 3"],
+        ),
+        ("return patterns.verfiy([])", &["unknown-global 2"]),
+    ]);
 }
 
 #[test]
