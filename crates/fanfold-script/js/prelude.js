@@ -27,6 +27,8 @@ const timers = new Set()
 /** @type {WeakMap<object, { call?: Handle, refusal?: string }>} Where the errors that fanfold throws came from. */
 const origins = new WeakMap()
 let spent = 0
+/** @type {Fanfold.Budget} */
+let budget
 
 /**
  * @param {Host} bindings
@@ -53,7 +55,7 @@ export function install(bindings) {
 
 /** @type {Entry['start']} */
 function start(body, args, total) {
-  const budget = {
+  budget = {
     total: total ?? null,
     spent: () => spent,
     remaining: () => (total === undefined ? Infinity : Math.max(0, total - spent)),
@@ -151,7 +153,24 @@ function scope(args, depth, current) {
   }
 
   const steps = Object.fromEntries(STEPS.map(name => [name, step(name)]))
-  return { agent, args, fanfold: { attempt, session, worktree, untrusted, ...steps }, phase, workflow }
+  // A scope of its own for each use of a pattern keeps its later calls in the phase that it began in.
+  const flow = () => /** @type {any} */ ({ ...scope(undefined, depth, current), parallel, log, budget })
+  const patterns = lazily(() => use('patterns/index.js').library(flow))
+  return { agent, args, fanfold: { attempt, session, worktree, untrusted, ...steps }, patterns, phase, workflow }
+}
+
+/** @type {(make: () => object) => object} An object that is made when it is first touched. */
+function lazily(make) {
+  /** @type {object | undefined} */
+  let made
+  const it = () => (made ??= make())
+  return new Proxy(/** @type {object} */ ({}), {
+    get: (_, key) => Reflect.get(it(), key),
+    set: (_, key, value) => Reflect.set(it(), key, value),
+    has: (_, key) => key in it(),
+    ownKeys: () => Reflect.ownKeys(it()),
+    getOwnPropertyDescriptor: (_, key) => Reflect.getOwnPropertyDescriptor(it(), key),
+  })
 }
 
 /**

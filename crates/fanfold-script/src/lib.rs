@@ -21,3 +21,6 @@ pub use protocol::{Handle, Input, Request, Step, WorkflowRef};
 pub use script::{MAX_SCRIPT_BYTES, Meta, Phase, Script};
 pub use vm::{UnknownOption, Vm, absent_global_hint, unknown_option};
 pub use vocabulary::{globals, members};
+
+/// The globals of a script, as TypeScript declarations.
+pub const DECLARATIONS: &str = include_str!("../js/fanfold.d.ts");

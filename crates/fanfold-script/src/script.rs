@@ -22,8 +22,7 @@ pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
 /// The body becomes an async function, so that it can `await` and `return`. A child workflow is given its own globals
 /// as parameters. This stays on the first line, so that line numbers hold.
 const ROOT_PROLOGUE: &str = "(function () { return async function () { 'use strict'; ";
-const CHILD_PROLOGUE: &str =
-    "(function ({ agent, args, fanfold, phase, workflow }, globalThis) { return async function () { 'use strict'; ";
+const CHILD_PROLOGUE: &str = "(function ({ agent, args, fanfold, patterns, phase, workflow }, globalThis) { return async function () { 'use strict'; ";
 const EPILOGUE: &str = "\n} })";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,4 +7,5 @@ mod globals;
 mod limits;
 mod locale;
 mod parsing;
+mod patterns;
 mod process;
