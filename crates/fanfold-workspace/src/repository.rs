@@ -44,6 +44,11 @@ impl Repository {
         std::path::absolute(dir).ok()?.ancestors().find_map(Self::at)
     }
 
+    /// The one of fanfold's worktrees that holds `dir`. It is the outermost, since an agent could imitate one inside it.
+    pub fn tree_containing(dir: &Path) -> Option<Self> {
+        dir.ancestors().filter_map(Self::at).filter(|found| found.tree_name().is_some()).last()
+    }
+
     /// If this is one of fanfold's worktrees, what tells it from all others.
     pub fn tree_name(&self) -> Option<String> {
         read_settings(&self.git_dir.join(TREE_MARK))

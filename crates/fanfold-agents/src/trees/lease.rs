@@ -143,7 +143,8 @@ impl Trees {
             if digest.is_none_or(|digest| folder.is_set_up(digest)) {
                 return Ok(None);
             }
-            // It has the network, so it must not run on files that agents have changed.
+            // It has the network, so it must not run on anything that agents have left.
+            folder.empty()?;
             let start = Tree::new(PathBuf::new(), tree.branch.clone(), ground.first_head.clone());
             folder.show(&ground.origin, &start, &may_copy)?;
             folder.forget();

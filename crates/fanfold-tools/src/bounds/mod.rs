@@ -141,6 +141,9 @@ impl Bounds {
         self.add(Zone::Hidden, stores);
         self.add(Zone::Hidden, setup.hidden.iter().map(|path| real_path(path)));
         self.add(Zone::Readable, setup.guards.opened.clone());
+        // A worktree lies in fanfold's own folder, and a run may work in only a part of it.
+        let tree = Repository::tree_containing(&self.workspace).map(|tree| tree.root);
+        self.add(Zone::Readable, tree.filter(|root| !self.has_rule(root)));
         self.add(Zone::Scratch, [self.scratch.clone()]);
         self.draw_fences();
         self.find_waypoints();

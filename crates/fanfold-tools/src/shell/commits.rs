@@ -40,7 +40,7 @@ pub(super) struct GitTurn {
 
 impl Commits {
     pub fn new(workspace: &Path) -> Self {
-        let tree = workspace.ancestors().filter_map(Repository::at).filter(|it| it.tree_name().is_some()).last();
+        let tree = Repository::tree_containing(workspace);
         Self { repository: tree.or_else(|| Repository::containing(workspace)), turns: Arc::default() }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use fanfold_core::{decode_text, wildcard};
 
-use super::{Folder, Origin, PREFIX, Tree};
+use super::{Folder, Origin, Tree};
 use crate::{GitError, entries, git::IDENTITY, paths, repository::TREE_MARK, store::clear};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -25,19 +25,24 @@ impl Folder {
     pub fn show(&mut self, origin: &Origin, tree: &Tree, may_copy: &dyn Fn(&Path) -> bool) -> Result<(), GitError> {
         let wanted = Some((tree.tip.clone(), tree.head.clone()));
         if self.shows == wanted {
-            return Ok(());
+            return self.lend_refs(origin);
         }
         self.shows = None;
         let included: Vec<_> = origin.included()?.into_iter().filter(|path| may_copy(path)).collect();
         // A build can leave what git cannot remove, and a checkout that was cut off leaves a lock.
         if !self.root.exists() || self.check_out(origin, tree, &included).is_err() {
-            self.lease.set_up = None;
-            self.keep_lease()?;
-            clear(&self.root)?;
+            self.empty()?;
             self.check_out(origin, tree, &included)?;
         }
         self.shows = wanted;
         Ok(())
+    }
+
+    /// Ignored files go too.
+    pub fn empty(&mut self) -> Result<(), GitError> {
+        (self.lease.set_up, self.shows) = (None, None);
+        self.keep_lease()?;
+        Ok(clear(&self.root).map(drop)?)
     }
 
     /// Has the next [`show`](Self::show) start afresh, since something other than a call has worked here.
@@ -77,9 +82,7 @@ impl Folder {
         write(TREE_MARK, tree.record.as_os_str().as_encoded_bytes())?;
         write("HEAD", format!("ref: refs/heads/{}\n", tree.branch).as_bytes())?;
         write(&format!("refs/heads/{}", tree.branch), format!("{}\n", tree.head).as_bytes())?;
-        let refs = origin.git.refs()?;
-        let refs = refs.iter().filter(|(name, _)| !name.starts_with(&format!("refs/heads/{PREFIX}")));
-        write("packed-refs", refs.map(|(name, id)| format!("{id} {name}\n")).collect::<String>().as_bytes())?;
+        self.lend_refs(origin)?;
         if let Ok(shallow) = fs::read(lender.join("shallow")) {
             write("shallow", &shallow)?;
         }
@@ -92,6 +95,16 @@ impl Folder {
             }
         }
         Ok(write("info/exclude", &excluded)?)
+    }
+
+    /// The user's branches as they are now, for an agent that is to merge one. The tree's own lie in files above these.
+    fn lend_refs(&self, origin: &Origin) -> Result<(), GitError> {
+        let file = self.git_dir().join("packed-refs");
+        // Git begins with a comment when it has packed the tree's own here too, as an unconfined command can have it do.
+        if fs::read(&file).is_ok_and(|text| text.starts_with(b"#")) {
+            return Ok(());
+        }
+        Ok(fs::write(file, origin.git.refs()?.iter().map(|(name, id)| format!("{id} {name}\n")).collect::<String>())?)
     }
 
     /// An agent may have left a link anywhere on the way.

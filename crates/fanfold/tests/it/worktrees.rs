@@ -152,6 +152,22 @@ fn a_merge_waits_for_the_users_uncommitted_work_to_be_out_of_the_way() {
 }
 
 #[test]
+fn an_agent_resolves_a_conflict_in_its_tree_from_a_run_in_a_subfolder() {
+    let flow = "const trees = [await fanfold.worktree(), await fanfold.worktree()], [one, two] = trees
+        await parallel(trees.flatMap((workspace, n) => ['c', `own${n}`].map(file => () => fanfold.write(file, `${n}\\n`, { workspace }))))
+        const first = [(await one.merge()).ok, (await two.merge()).conflicts]
+        await agent('mend\\nBash git commit -qam Mine; git merge main\\nWrite c both\\nBash git commit -qam Mended', { workspace: two })
+        return [first, (await two.merge()).files]";
+    let Some(rig) = rig(flow) else { return };
+    rig.write("sub/c", "old\n");
+    commit(&rig);
+    let mut command = rig.command(&["run", "../flow.js", "--json"]);
+    command.current_dir(rig.workspace().join("sub"));
+    assert_eq!(rig.start(command).wait().result(), json!([[true, ["sub/c"]], ["sub/c", "sub/own1"]]));
+    assert_eq!((rig.read("sub/c"), rig.git(&["status", "--short"])), ("both".into(), String::new()));
+}
+
+#[test]
 fn work_in_one_tree_makes_nothing_stale_in_another() {
     let flow = "const [one, two] = [await fanfold.worktree(), await fanfold.worktree()]
         await agent('first\\nWrite a.txt 1', { workspace: one })
@@ -197,7 +213,7 @@ fn a_folder_gets_included_files_and_a_trusted_set_up_once_and_keeps_the_projects
     assert_eq!(report["result"], json!(vec!["copied\nran\nenv\nlog"; 2]));
     assert_eq!((column(&report["denials"], "tool"), branches(&rig)), (vec!["Read".to_owned(); 2], vec![]));
 
-    rig.write("fanfold.toml", "worktree_setup = 'echo no compiler; exit 3'");
+    rig.write("fanfold.toml", "worktree_setup = 'cat build/log 2>/dev/null; echo no compiler; exit 3'");
     rig.run(&["trust", "--yes"]).expect_code(0);
     rig.sent();
     assert_contains(rig.launch(&[]).report(1)["error"].as_str().unwrap(), "exited with 3: no compiler");
