@@ -102,6 +102,10 @@ pub enum Pause {
     },
     Needs(Unsettled),
     Question,
+    /// `draft` is the answer of the agent that `fanfold do` has asked for a workflow.
+    Approval {
+        draft: Value,
+    },
     User,
 }
 
@@ -116,6 +120,7 @@ impl fmt::Display for Pause {
             }
             Self::Needs(unsettled) => write!(f, "{unsettled}; {}", unsettled.remedy()),
             Self::Question => f.write_str("the script asked a question"),
+            Self::Approval { .. } => f.write_str("a draft of the workflow waits for your approval"),
             Self::User => f.write_str("paused on request"),
         }
     }

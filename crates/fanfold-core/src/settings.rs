@@ -8,6 +8,9 @@ use crate::{Cost, Effort, Policy};
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     pub dry_run: bool,
+    /// The script only drafts a workflow, so what it returns is no result, and waits for approval.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub drafting: bool,
     /// The model for calls that name none.
     pub model: Option<String>,
     /// The model for every call, whatever it names.
@@ -38,6 +41,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             dry_run: false,
+            drafting: false,
             model: None,
             force_model: None,
             effort: None,

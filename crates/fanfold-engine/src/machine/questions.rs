@@ -56,6 +56,12 @@ impl Engine {
 
     /// A result that was reached around an open question is not one that anybody agreed to.
     pub(super) fn returned(&self, value: Value) -> Ending {
-        if self.questions.open.is_empty() { Ending::Returned(value) } else { Ending::Paused(Pause::Question) }
+        if !self.questions.open.is_empty() {
+            Ending::Paused(Pause::Question)
+        } else if self.settings.drafting {
+            Ending::Paused(Pause::Approval { draft: value })
+        } else {
+            Ending::Returned(value)
+        }
     }
 }
