@@ -42,4 +42,5 @@ mod terminal;
 mod watch;
 mod web;
 mod web_view;
+mod workers;
 mod worktrees;
