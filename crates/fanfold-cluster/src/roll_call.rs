@@ -1,6 +1,6 @@
 //! Finding out which workers there are, to tell the user why nothing is happening.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use async_nats::Client;
 use futures_util::StreamExt;
@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Every release must be able to read this.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Presence {
+struct Presence {
     release: String,
     pool: String,
 }
@@ -30,26 +30,24 @@ pub(crate) async fn attend(client: Client, pool: String) {
     }
 }
 
-pub(crate) async fn call(client: &Client) -> Vec<Presence> {
+/// Why no worker can take a call for `pool`, and the remedy. `None` as soon as one can.
+pub(crate) async fn lack(client: &Client, pool: &str, servers: &str) -> Option<String> {
     let inbox = client.new_inbox();
-    let Ok(answers) = client.subscribe(inbox.clone()).await else { return Vec::new() };
-    drop(client.publish_with_reply(SUBJECT, inbox, "".into()).await);
-    let answers: Vec<_> = answers.take_until(sleep(PATIENCE)).collect().await;
-    answers.iter().filter_map(|answer| serde_json::from_slice(&answer.payload).ok()).collect()
-}
-
-/// Why none of these can take a call for `pool`, and the remedy.
-pub(crate) fn lack(workers: &[Presence], pool: &str, servers: &str) -> Option<String> {
-    let mut in_pool = workers.iter().filter(|worker| worker.pool == pool);
-    if in_pool.clone().any(|worker| worker.release == RELEASE) {
-        return None;
+    let mut answers = pin!(client.subscribe(inbox.clone()).await.ok()?.take_until(sleep(PATIENCE)));
+    client.publish_with_reply(SUBJECT, inbox, "".into()).await.ok()?;
+    let mut other_release = None;
+    while let Some(answer) = answers.next().await {
+        match serde_json::from_slice(&answer.payload).ok().filter(|worker: &Presence| worker.pool == pool) {
+            Some(worker) if worker.release == RELEASE => return None,
+            worker => other_release = worker.map(|worker| worker.release).or(other_release),
+        }
     }
     let (which, flag) = match pool {
         DEFAULT_POOL => Default::default(),
         pool => (format!(" in the pool {pool}"), format!(" --pool {pool}")),
     };
-    Some(match in_pool.next() {
-        Some(Presence { release, .. }) => {
+    Some(match other_release {
+        Some(release) => {
             format!("the workers{which} run fanfold {release}, and this is {RELEASE}; install one release everywhere")
         }
         None => format!("there is no worker{which}; start one with `fanfold worker --nats {servers}{flag}`"),

@@ -72,7 +72,7 @@ impl Nats {
     fn launch(&mut self, port: &str) {
         self.write(
             "nats.conf",
-            &format!("host: 127.0.0.1\nport: {port}\njetstream {{ store_dir: . }}\ninclude more.conf\n"),
+            &format!("host: 127.0.0.1\nport: {port}\njetstream {{ store_dir: '.' }}\ninclude 'more.conf'\n"),
         );
         let mut command = Command::new(locate("nats-server").expect("a test checks with `require`"));
         command.env_clear().current_dir(self.folder.path()).args(["--config", "nats.conf"]);

@@ -1,6 +1,7 @@
 //! What the calls of one leg share: the connection, the run's stream, and the folder in which it keeps snapshots.
 
 use std::{
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
     sync::{Arc, atomic::AtomicUsize},
@@ -20,7 +21,7 @@ use crate::{
     channel::Channel,
     connection::{Fault, persist},
     queue::Queue,
-    roll_call::{self, Presence},
+    roll_call,
 };
 
 /// In the run's folder, for as long as the server has anything of the run.
@@ -42,7 +43,8 @@ pub(super) struct Link {
     /// How many calls are waiting for money.
     pub starving: AtomicUsize,
     servers: String,
-    workers: Mutex<Option<(Instant, Vec<Presence>)>>,
+    /// The latest roll call of each pool.
+    lacks: Mutex<HashMap<String, (Instant, Option<String>)>>,
 }
 
 impl Link {
@@ -83,7 +85,7 @@ impl Link {
             conflicts: setup.folder.join("conflicts"),
             starving: AtomicUsize::new(0),
             servers: setup.address.servers.clone(),
-            workers: Mutex::default(),
+            lacks: Mutex::default(),
             channel,
             queue,
             feed,
@@ -92,12 +94,12 @@ impl Link {
 
     /// Why no worker can take a call for `pool`, if none can.
     pub async fn lack(&self, pool: &str) -> Option<String> {
-        let mut workers = self.workers.lock().await;
-        let known = match workers.take().filter(|(when, _)| when.elapsed() < ROLL_CALL_INTERVAL) {
-            Some(known) => known,
-            None => (Instant::now(), roll_call::call(&self.channel.context.client()).await),
-        };
-        roll_call::lack(&workers.insert(known).1, pool, &self.servers)
+        let mut lacks = self.lacks.lock().await;
+        if lacks.get(pool).is_none_or(|(when, _)| when.elapsed() > ROLL_CALL_INTERVAL) {
+            let lack = roll_call::lack(&self.channel.context.client(), pool, &self.servers).await;
+            lacks.insert(pool.into(), (Instant::now(), lack));
+        }
+        lacks[pool].1.clone()
     }
 
     pub async fn close(&self, run_folder: &Path) -> Result<(), String> {

@@ -112,9 +112,8 @@ impl Shift<'_> {
             let claim = Report::Claimed { worker: self.worker.setup.name.clone(), pen: fastrand::u64(..) };
             // The run may have just written, and otherwise another worker has.
             while !self.append(&mut past, &claim).await? {
-                let claims = past.fruitless_claims;
                 match self.read_log().await? {
-                    Some(now) if !now.is_claimed && now.fruitless_claims == claims => past = now,
+                    Some(now) if !now.is_claimed => past = now,
                     Some(_) => return Ok(Verdict::SomebodyElses),
                     None => return Ok(Verdict::Done),
                 }

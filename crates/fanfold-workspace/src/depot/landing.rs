@@ -11,7 +11,7 @@ use std::{
 use rustix::fs::{AtFlags, FileType, readlinkat, renameat, statat, symlinkat, unlinkat};
 
 use super::{Bundle, Depot, Sender, commit_id};
-use crate::{GitError, create_in, entries, open_exact, open_folder_creating, open_in};
+use crate::{GitError, create_in, entries, listing::Listing, open_exact, open_folder_creating, open_in};
 
 #[derive(Debug, PartialEq)]
 pub enum Landing {
@@ -162,6 +162,8 @@ impl Node {
                 open_in(&folder, name)?.read_to_end(&mut bytes)?;
                 Self::File { bytes, executable: stat.st_mode & 0o100 != 0 }
             }
+            // A snapshot has no trace of an empty folder.
+            FileType::Directory if Listing::of(&open_in(&folder, name)?).0.is_empty() => Self::Absent,
             _ => Self::Obstructed,
         })
     }
@@ -177,8 +179,8 @@ impl Node {
             Self::Link(target) => symlinkat(&target[..], &folder, DRAFT)?,
             Self::File { bytes, executable } => {
                 let mut draft = create_in(&folder, DRAFT.as_ref())?;
-                let before = open_in(&folder, name).and_then(|file| file.metadata()).or_else(|_| draft.metadata())?;
-                let mode = before.permissions().mode();
+                let before = open_in(&folder, name).and_then(|file| file.metadata()).ok().filter(fs::Metadata::is_file);
+                let mode = before.map_or_else(|| draft.metadata(), Ok)?.permissions().mode();
                 let mode = if *executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
                 draft.set_permissions(PermissionsExt::from_mode(mode))?;
                 draft.write_all(bytes)?;
@@ -192,6 +194,7 @@ impl Node {
                 return Ok(());
             }
         }
+        let _ = unlinkat(&folder, name, AtFlags::REMOVEDIR);
         Ok(renameat(&folder, DRAFT, &folder, name)?)
     }
 }

@@ -165,7 +165,13 @@ impl<'a> Follower<'a> {
                     self.behind = true;
                     tokio::time::sleep(RETRY_DELAY).await;
                 }
-                Err(fault) => return Err(Halt::Blocked(Pause::Provider { message: fault.to_string() })),
+                Err(fault) => {
+                    // A ticket that never went out has spent nothing.
+                    if !self.posted && self.mark.posting == posting_name(self.job.id, self.job.attempt) {
+                        self.host.post(None, Cost::ZERO);
+                    }
+                    return Err(Halt::Blocked(Pause::Provider { message: fault.to_string() }));
+                }
             }
         }
     }
