@@ -9,14 +9,13 @@ use fanfold_engine::{Journal, Leg, LegEnd, Past, STEPS_AT_ONCE, Surroundings};
 use fanfold_models::Router;
 use fanfold_script::Script;
 use serde_json::Value;
-use tokio::sync::mpsc;
 
 use crate::{
     error::{CommandError, Result, exit_code},
+    helm::Helm,
     options::OutputFlags,
     revisit::Revisit,
-    runs::{RunFolder, RunLock, control},
-    signals,
+    runs::{RunFolder, RunLock},
     site::Site,
     ui::{Progress, Ui},
 };
@@ -180,51 +179,64 @@ impl Order {
         }
     }
 
-    /// Runs legs until one ends for good, and prints how it went.
+    /// Sees the run through, and prints how it went.
     pub async fn carry_out(
         mut self,
         run: &RunFolder,
         lock: RunLock,
-        mut opened: (Journal, Past, Router),
+        opened: (Journal, Past, Router),
         output: OutputFlags,
         ui: &Ui,
     ) -> Result<ExitCode> {
         lock.mark_launched();
         make_room_for(self.settings.slots() + STEPS_AT_ONCE);
-        let (sender, mut controls) = mpsc::unbounded_channel();
-        signals::forward(&sender);
-        let listening = control::listen(run, sender.clone());
-        let state = loop {
+        let mut helm = Helm::take(run);
+        let state = self.legs(run, opened, &mut helm, output, ui).await?;
+        drop((helm, lock));
+        let printed = ui.result(&run.id, &state, output);
+        ui.summary(&run.id, &state);
+        printed.map(|()| exit_code(&state))
+    }
+
+    /// Runs legs until one ends for good.
+    pub async fn legs(
+        &mut self,
+        run: &RunFolder,
+        mut opened: (Journal, Past, Router),
+        helm: &mut Helm,
+        output: OutputFlags,
+        ui: &Ui,
+    ) -> Result<RunState> {
+        loop {
             let (journal, past, router) = opened;
             let mut leg = self.leg(past, &router);
-            ui.launch(run, &leg, &router);
-            let deaf = listening.as_ref().err().map(|error| format!("other terminals cannot steer this run: {error}"));
-            leg.notices.extend(deaf);
+            if !self.settings.drafting {
+                ui.launch(run, &leg, &router);
+            }
+            leg.notices.extend(helm.notice());
             let (backend, cluster) = self.backend(run, router, &mut leg.notices);
-            let mut progress = Progress::new(ui, output.events, sender.clone());
+            let mut progress = Progress::new(ui, output.events, helm.sender.clone());
             let LegEnd { state, again } =
-                fanfold_engine::run(leg, journal, backend, self.site.clone(), &mut controls, &mut progress).await?;
+                fanfold_engine::run(leg, journal, backend, self.site.clone(), &mut helm.controls, &mut progress)
+                    .await?;
             progress.finish(&state);
             if let Some(cluster) = cluster {
                 crate::workers::tell_of_leftovers(cluster.close(&state).await, ui);
             }
-            if again.is_none() && !self.settle_pause(&state, &mut controls, ui).await {
-                break state;
+            if again.is_none() && !self.settle_pause(&state, helm, ui).await {
+                return Ok(state);
             }
             self.revisit = Revisit::only(&again.unwrap_or_default(), &state);
             let journal = run.journal()?;
             let past = journal.past()?;
             opened = (journal, past, self.router()?);
-        };
-        drop((listening, lock));
-        let printed = ui.result(&run.id, &state, output);
-        ui.summary(&run.id, &state);
-        printed.map(|()| exit_code(&state))
+        }
     }
 }
 
 fn changes(state: &RunState, now: &Launch) -> Vec<Change> {
-    let Some(before) = &state.launch else { return Vec::new() };
+    // A draft is no earlier version of what follows it.
+    let Some(before) = state.launch.as_ref().filter(|before| !before.settings.drafting) else { return Vec::new() };
     let left = state.final_workspace.as_ref();
     let head = &left.unwrap_or(&before.workspace_state).head;
     let changes = [

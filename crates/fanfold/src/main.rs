@@ -1,9 +1,12 @@
 //! The `fanfold` command.
 
+mod author;
 mod checking;
 mod commands;
 mod config;
 mod error;
+mod guide;
+mod helm;
 mod input;
 mod launch;
 mod machine;

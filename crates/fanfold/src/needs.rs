@@ -1,12 +1,11 @@
 //! Settles what a run needs with its operator: by a question where someone can answer, or else by naming the flags.
 
 use fanfold_core::{Ending, Pause, Permission, Policy, Rule, RunState, Unsettled};
-use fanfold_engine::Control;
 use fanfold_models::Router;
-use tokio::sync::mpsc;
 
 use crate::{
     error::{CommandError, Result},
+    helm::{Helm, read_line},
     launch::Order,
     options::OutputFlags,
     ui::{Ui, clean},
@@ -19,8 +18,9 @@ impl Order {
     pub fn settle_needs(&mut self, output: OutputFlags, ui: &Ui) -> Result<()> {
         let Some(unsettled) = self.script.meta.unsettled(&self.settings) else { return Ok(()) };
         if !output.detach && ui.can_ask() {
-            ask(&unsettled, ui);
-            if decide(&read_answer(), &unsettled, &mut self.settings.policy) {
+            explain(&unsettled, ui);
+            ui.prompt(QUESTION);
+            if decide(read_line(), &unsettled, &mut self.settings.policy) {
                 return Ok(());
             }
         }
@@ -28,24 +28,18 @@ impl Order {
     }
 
     /// Asks about the need that has paused a leg, if one has. Returns whether the run can go on.
-    pub async fn settle_pause(
-        &mut self,
-        state: &RunState,
-        controls: &mut mpsc::UnboundedReceiver<Control>,
-        ui: &Ui,
-    ) -> bool {
-        let (Some(Ending::Paused(Pause::Needs(unsettled))), true) = (&state.ending, ui.can_ask()) else { return false };
-        ask(unsettled, ui);
-        // Ctrl-C and `fanfold stop` arrive as commands, and leave the run paused.
-        let answer = tokio::select! {
-            answer = tokio::task::spawn_blocking(read_answer) => answer.unwrap_or_default(),
-            Some(control) = controls.recv() => {
-                drop(control.answer.send(Ok("the run is paused".into())));
-                ui.say("");
-                return false;
-            }
-        };
-        decide(&answer, unsettled, &mut self.settings.policy)
+    pub async fn settle_pause(&mut self, state: &RunState, helm: &mut Helm, ui: &Ui) -> bool {
+        let Some(Ending::Paused(Pause::Needs(unsettled))) = &state.ending else { return false };
+        self.settle(unsettled, helm, ui).await
+    }
+
+    /// Returns whether someone was there, and decided.
+    pub async fn settle(&mut self, unsettled: &Unsettled, helm: &mut Helm, ui: &Ui) -> bool {
+        if !ui.can_ask() {
+            return false;
+        }
+        explain(unsettled, ui);
+        decide(helm.ask(QUESTION, ui).await, unsettled, &mut self.settings.policy)
     }
 
     /// Said at launch, before any agent has had to do without.
@@ -56,18 +50,13 @@ impl Order {
     }
 }
 
-fn ask(unsettled: &Unsettled, ui: &Ui) {
+fn explain(unsettled: &Unsettled, ui: &Ui) {
     ui.note(&clean(&format!("{unsettled} ({})", unsettled.flags())));
-    ui.prompt(QUESTION);
-}
-
-fn read_answer() -> String {
-    std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default().trim().to_lowercase()
 }
 
 /// Does what the flags would have. Returns whether the answer was a decision.
-fn decide(answer: &str, unsettled: &Unsettled, policy: &mut Policy) -> bool {
-    let allowed = match answer {
+fn decide(answer: Option<String>, unsettled: &Unsettled, policy: &mut Policy) -> bool {
+    let allowed = match answer.unwrap_or_default().to_lowercase().as_str() {
         "y" | "yes" => true,
         "n" | "no" => false,
         _ => return false,

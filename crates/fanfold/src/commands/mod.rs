@@ -1,11 +1,13 @@
 //! One module a command.
 
 mod answer;
+mod author;
 mod check;
 mod completions;
-mod detach;
+pub mod detach;
 mod doctor;
 mod gc;
+mod guide;
 mod list;
 mod report;
 mod resume;
@@ -35,6 +37,8 @@ const EXIT_CODES: &str = "A run exits with 0 completed, 1 failed, 2 refused, 3 d
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Have a model write a workflow for a task, then check it, ask, and run it
+    Do(author::Args),
     /// Run a script, or a saved workflow by its name
     Run(run::Args),
     /// Continue a run, reusing every result that still holds
@@ -45,6 +49,8 @@ enum Command {
     List(list::Args),
     /// Keep a run's script, or a copy of a workflow, under a name
     Save(save::Args),
+    /// Print the guide to writing workflows, or install it as a skill
+    Guide(guide::Args),
     /// List runs, latest first
     Runs(runs::Args),
     /// Show a run, or one call's transcript
@@ -84,6 +90,8 @@ impl Cli {
         let machine = &Machine::detect()?;
         match self.command {
             Command::Run(args) => run::run(args, machine, ui).await,
+            Command::Do(args) => author::author(args, machine, ui).await,
+            Command::Guide(args) => guide::guide(args, machine, ui),
             Command::Resume(args) => resume::resume(args, machine, ui).await,
             Command::Check(args) => check::check(args, machine, ui).await,
             Command::List(args) => list::list(&args, machine, ui),

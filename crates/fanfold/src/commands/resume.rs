@@ -6,6 +6,7 @@ use fanfold_core::{CallId, Policy};
 
 use super::detach;
 use crate::{
+    author::{Brief, Drafting},
     error::{CommandError, Result},
     input::ArgsInput,
     launch::Order,
@@ -33,6 +34,9 @@ pub struct Args {
     /// Accept stale results as they are
     #[arg(long)]
     pub keep_stale: bool,
+    /// Approve the script that `fanfold do` has drafted. This grants nothing that it says it needs
+    #[arg(long, short, conflicts_with = "plan")]
+    pub yes: bool,
     #[command(flatten)]
     pub input: ArgsInput,
     #[command(flatten)]
@@ -51,7 +55,7 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
         // A dry run of an edited script is often the last thing done before resuming the real one.
         None => runs.latest(|overview| !overview.launch.settings.dry_run)?,
     };
-    let lock = (!args.plan).then(|| run.lock()).transpose()?;
+    let mut lock = (!args.plan).then(|| run.lock()).transpose()?;
     let journal = run.journal()?;
     let past = journal.past()?;
     let never_began =
@@ -70,6 +74,14 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     }
     let settings = args.settings.apply(settings);
     let site = Site::open(machine, workspace, &settings, ui)?;
+    if let Some(lock) = lock.take_if(|_| settings.drafting) {
+        if !args.redo.is_empty() {
+            return Err(CommandError::refused("this run has only a draft", "resume it, and ask for a change there"));
+        }
+        let (brief, Args { input, yes, output, .. }) = (Brief::recall(launch, &journal)?, &args);
+        let drafting = Drafting { run, site, settings, brief, input, yes: *yes, output: *output, ui };
+        return drafting.see_through(past.state, lock).await;
+    }
     let mut order = Order { settings, ..Order::recall(site, launch, &journal)? };
     if let Some(path) = &order.script_path {
         // A script inside the workspace has moved with it.

@@ -28,7 +28,7 @@ pub struct RunLock(pub File);
 
 /// A run in one line.
 pub struct Overview {
-    /// The first one.
+    /// The first one, or in a run that began with a draft, the latest.
     pub launch: Launch,
     pub started_at: u64,
     pub last_at: u64,
@@ -125,11 +125,19 @@ impl RunFolder {
     pub fn overview(&self) -> Result<Option<Overview>> {
         let Some((first, last)) = self.journal()?.bookends()? else { return Ok(None) };
         let Event::Launched(launch) = first.event else { return Ok(None) };
+        let latest = if launch.settings.drafting { self.state()?.launch } else { None };
         let (status, agents, cost) = match last.event {
             Event::Finished { status, agents, cost, .. } => (status, agents, cost),
             _ => self.state().map(|state| (state.status(), state.counts(), state.ledger.billed))?,
         };
-        Ok(Some(Overview { launch: *launch, started_at: first.at, last_at: last.at, status, agents, cost }))
+        Ok(Some(Overview {
+            launch: latest.unwrap_or(*launch),
+            started_at: first.at,
+            last_at: last.at,
+            status,
+            agents,
+            cost,
+        }))
     }
 
     /// Returns how many bytes that freed.

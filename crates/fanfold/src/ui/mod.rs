@@ -92,7 +92,8 @@ impl Ui {
 
     pub fn launch(&self, run: &RunFolder, leg: &Leg, router: &Router) {
         let settings = &leg.launch.settings;
-        let verb = if leg.past.state.all_calls().next().is_some() { "Resuming" } else { "Running" };
+        let was_drafting = leg.past.state.launch.as_ref().is_some_and(|before| before.settings.drafting);
+        let verb = if leg.past.state.all_calls().next().is_some() && !was_drafting { "Resuming" } else { "Running" };
         let terms = match (settings.dry_run, router.metered()) {
             (true, _) => "dry run: answers are placeholders, and no model, tool or command runs".into(),
             _ if let Some(servers) = &settings.nats => format!("on workers at {servers} · up to {}", settings.max_cost),

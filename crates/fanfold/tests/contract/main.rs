@@ -1,5 +1,6 @@
 //! What every back end must do, through the built binary. `scripts/test-peers` runs the tests that are ignored here.
 
+mod author;
 mod back_end;
 mod cases;
 mod choice;

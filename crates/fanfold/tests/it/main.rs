@@ -2,6 +2,7 @@
 
 mod agents;
 mod args;
+mod author;
 mod briefs;
 mod ceilings;
 mod check;
@@ -12,6 +13,7 @@ mod conformance;
 mod crashes;
 mod detach;
 mod formats;
+mod guide;
 mod hooks;
 mod journal;
 mod mcp;

@@ -1,0 +1,64 @@
+//! The ways in which a user reaches a run that this process holds: signals, other terminals, and this one.
+
+use std::io;
+
+use fanfold_engine::Control;
+use rustix::termios::{QueueSelector, tcflush};
+use tokio::sync::mpsc;
+
+use crate::{
+    runs::{RunFolder, control},
+    signals,
+    ui::Ui,
+};
+
+pub struct Helm {
+    pub sender: mpsc::UnboundedSender<Control>,
+    pub controls: mpsc::UnboundedReceiver<Control>,
+    listening: io::Result<control::Listening>,
+}
+
+impl Helm {
+    /// The caller holds the run's lock.
+    pub fn take(run: &RunFolder) -> Self {
+        let (sender, controls) = mpsc::unbounded_channel();
+        signals::forward(&sender);
+        Self { listening: control::listen(run, sender.clone()), sender, controls }
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        self.listening.as_ref().err().map(|error| format!("other terminals cannot steer this run: {error}"))
+    }
+
+    /// Between legs, any command leaves the run paused. Ctrl-C and `fanfold stop` arrive as commands.
+    pub fn is_told_to_stop(&mut self) -> bool {
+        self.controls.try_recv().map(acknowledge).is_ok()
+    }
+
+    /// Asks at the terminal, between legs. Gives `None` at the end of input, or if told to stop.
+    pub async fn ask(&mut self, question: &str, ui: &Ui) -> Option<String> {
+        // What was typed before the question was there is no answer to it.
+        let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+        ui.prompt(question);
+        let answer = tokio::select! {
+            biased;
+            Some(control) = self.controls.recv() => {
+                acknowledge(control);
+                None
+            }
+            answer = tokio::task::spawn_blocking(read_line) => answer.unwrap_or_default(),
+        };
+        if answer.is_none() {
+            ui.say("");
+        }
+        answer
+    }
+}
+
+pub fn read_line() -> Option<String> {
+    io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
+}
+
+fn acknowledge(control: Control) {
+    drop(control.answer.send(Ok("the run is paused".into())));
+}
