@@ -75,8 +75,9 @@ fn watch(limits: Limits) -> io::Result<()> {
         }
         let mut line = lock(&line);
         let now = CpuClock::Process.now();
-        if line.running.is_none() || line.running != watched {
-            (watched, since) = (line.running, now);
+        let running = line.running.map(|number| (number, outbox.place()));
+        if running.is_none() || running != watched {
+            (watched, since) = (running, now);
         } else if now - since > GRACE + if outbox.is_closed() { Duration::ZERO } else { limits.cpu } {
             outbox.halt(limits.hung());
             return line.output.write_all(&wire::frame(&Reply::from(outbox.take()))?);

@@ -49,7 +49,7 @@ impl ScriptProcess {
         }
         let step = match self.exchange(&input).await {
             Ok(step) => step,
-            Err(error) => Step { requests: Vec::new(), end: Some(Err(self.post_mortem(&error).await)) },
+            Err(error) => Step::ending_in(self.post_mortem(&error).await),
         };
         self.ended = step.end.is_some();
         step

@@ -35,6 +35,8 @@ pub enum Input {
         handle: Handle,
         script: Result<Script, ScriptError>,
     },
+    /// Each in turn, until one leads to something. The rest are dropped. It spares a fan-out a round trip for each call.
+    Several(Vec<Input>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +45,18 @@ pub struct Step {
     pub requests: Vec<Request>,
     /// What the script returned or threw, if it is over.
     pub end: Option<Result<Value, ScriptError>>,
+    /// How many of [`Input::Several`] were given before the one that this step answers.
+    pub preceded_by: usize,
+}
+
+impl Step {
+    pub fn ending_in(error: ScriptError) -> Self {
+        Self { end: Some(Err(error)), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.requests.is_empty() && self.end.is_none()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

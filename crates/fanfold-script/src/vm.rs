@@ -99,7 +99,13 @@ impl Vm {
 
     /// Runs a step, and leaves what it produced in the outbox.
     pub(crate) fn advance(&mut self, input: Input) {
-        if !self.host.outbox.is_closed()
+        if let Input::Several(inputs) = input {
+            for (index, input) in inputs.into_iter().enumerate() {
+                if self.host.outbox.begin_unless_filled(index) {
+                    self.advance(input);
+                }
+            }
+        } else if !self.host.outbox.is_closed()
             && let Err(error) = self.run(input)
         {
             self.host.end(Err(ScriptError::new(format!("the script could not be run: {error}"))));
@@ -175,6 +181,7 @@ fn deliver<'js>(ctx: &Ctx<'js>, entry: &Object<'js>, host: &Host, input: Input) 
             }
             call(entry, "resume", (handle.0 as f64, loaded))
         }
+        Input::Several(_) => unreachable!("`advance` gives them one at a time"),
     }
 }
 

@@ -65,7 +65,8 @@ impl Link {
     pub async fn step(&mut self, input: Input) -> LinkedStep {
         let (mut linked, mut inputs, mut loads) = (LinkedStep::default(), VecDeque::from([input]), 0);
         while let (Some(input), None) = (inputs.pop_front(), &linked.step.end) {
-            let Step { requests, end } = self.exchange(input).await;
+            let Step { requests, end, preceded_by } = self.exchange(input).await;
+            linked.step.preceded_by += preceded_by;
             linked.step.end = end;
             for mut request in requests {
                 match &mut request {
@@ -91,8 +92,7 @@ impl Link {
         match self.process.take().map_or_else(|| ScriptProcess::spawn(self.surroundings.interpreter()), Ok) {
             Ok(process) => self.process.insert(process).step(input).await,
             Err(error) => {
-                let error = ScriptError::new(format!("the script's process could not be started: {error}"));
-                Step { requests: Vec::new(), end: Some(Err(error)) }
+                Step::ending_in(ScriptError::new(format!("the script's process could not be started: {error}")))
             }
         }
     }

@@ -3,7 +3,6 @@
 mod writer;
 
 use std::{
-    collections::HashSet,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,6 +10,7 @@ use std::{
 use fanfold_core::{CallId, Digest, Event, Outcome, Seq, Stamped, Turn};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde_json::Value;
+use writer::Stored;
 pub(crate) use writer::{Batch, Writer};
 
 use crate::{Leg, Past, Span, driver::wall_clock};
@@ -162,14 +162,16 @@ impl Journal {
         let launched =
             Stamped { seq: Seq(leg.past.seq.0 + 1), at: wall_clock(), event: Event::Launched(Box::new(leg.launch)) };
         let batch = Batch { texts, events: vec![(launched, None)] };
-        self.with(|connection| writer::commit(connection, &batch, &mut HashSet::new()))
+        self.with(|connection| writer::commit(connection, &batch, &mut Stored::default()))
     }
 
     /// Records the answer to a question of a run that is not live. The caller holds the run's lock.
     pub fn answer(&self, past: &Past, call: CallId, answer: Value) -> Result<(), JournalError> {
         let event = Event::Ended { call, outcome: Outcome::Value(answer) };
         let events = vec![(Stamped { seq: Seq(past.seq.0 + 1), at: wall_clock(), event }, None)];
-        self.with(|connection| writer::commit(connection, &Batch { events, ..Batch::default() }, &mut HashSet::new()))
+        self.with(|connection| {
+            writer::commit(connection, &Batch { events, ..Batch::default() }, &mut Stored::default())
+        })
     }
 
     fn with<T>(&self, action: impl FnOnce(&Connection) -> Result<T, Problem>) -> Result<T, JournalError> {

@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use fanfold_core::{Digest, Event, Stamped, Turn};
+use fanfold_core::{Digest, Event, Preamble, Stamped, Turn};
 use rusqlite::{Connection, params};
 
 use super::{Journal, JournalError, Problem};
@@ -16,6 +16,14 @@ use super::{Journal, JournalError, Problem};
 pub(crate) struct Batch {
     pub texts: Vec<Arc<str>>,
     pub events: Vec<(Stamped, Option<Turn>)>,
+}
+
+/// What need not be written, or even turned into JSON, a second time.
+#[derive(Default)]
+pub(super) struct Stored {
+    texts: HashSet<Digest>,
+    /// The latest, with its digest. The agents of a fan-out all have the same one.
+    preamble: Option<(Arc<Preamble>, String)>,
 }
 
 pub(crate) struct Writer {
@@ -39,7 +47,7 @@ impl Writer {
         journal.with(|connection| Ok(connection.execute_batch(&settings)?))?;
         let (batches, queue) = mpsc::channel::<Batch>();
         let thread = thread::spawn(move || {
-            let mut stored = HashSet::new();
+            let mut stored = Stored::default();
             for batch in queue {
                 committed(journal.with(|connection| commit(connection, &batch, &mut stored)).map(|()| batch));
             }
@@ -70,14 +78,14 @@ impl Writer {
     }
 }
 
-pub(super) fn commit(connection: &Connection, batch: &Batch, stored: &mut HashSet<Digest>) -> Result<(), Problem> {
+pub(super) fn commit(connection: &Connection, batch: &Batch, stored: &mut Stored) -> Result<(), Problem> {
     let transaction = connection.unchecked_transaction()?;
     let mut add_event = connection.prepare_cached("INSERT INTO events VALUES (?, ?)")?;
     let mut add_turn = connection.prepare_cached("INSERT INTO turns VALUES (?, ?, ?, ?)")?;
     let mut add_text = connection.prepare_cached("INSERT OR IGNORE INTO texts VALUES (?, ?)")?;
     let mut keep = |text: &str| {
         let digest = Digest::of(text);
-        if stored.insert(digest) {
+        if stored.texts.insert(digest) {
             add_text.execute(params![digest.to_string(), text])?;
         }
         Ok::<_, Problem>(digest.to_string())
@@ -89,11 +97,15 @@ pub(super) fn commit(connection: &Connection, batch: &Batch, stored: &mut HashSe
         let seq = stamped.seq.0 as i64;
         add_event.execute(params![seq, serde_json::to_string(stamped)?])?;
         if let (Event::Recorded { call, .. }, Some(turn)) = (&stamped.event, turn) {
-            let json = serde_json::to_string(turn)?;
-            match turn {
-                Turn::Preamble(_) => add_turn.execute(params![seq, call.0, None::<&str>, keep(&json)?])?,
-                _ => add_turn.execute(params![seq, call.0, json, None::<&str>])?,
+            let Turn::Preamble(preamble) = turn else {
+                add_turn.execute(params![seq, call.0, serde_json::to_string(turn)?, None::<&str>])?;
+                continue;
             };
+            let digest = match &stored.preamble {
+                Some((latest, digest)) if Arc::ptr_eq(latest, preamble) => digest,
+                _ => &stored.preamble.insert((preamble.clone(), keep(&serde_json::to_string(turn)?)?)).1,
+            };
+            add_turn.execute(params![seq, call.0, None::<&str>, digest])?;
         }
     }
     Ok(transaction.commit()?)

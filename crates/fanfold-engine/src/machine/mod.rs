@@ -62,6 +62,8 @@ pub struct Engine {
     stepping: Option<Origin>,
     /// Outcomes and timers, in the order recorded. That puts every replayed one ahead of every live one.
     deliveries: BTreeMap<(Seq, Handle), (Delivery, Origin)>,
+    /// How many outcomes to offer behind the next. It grows while they lead to nothing, as in a fan-out.
+    reach: usize,
     /// The script's timers, with the alarm of each one that is waiting.
     timers: HashMap<Handle, Option<AlarmId>>,
     alarms: Alarms,
@@ -139,6 +141,7 @@ impl Engine {
             deferred: VecDeque::new(),
             stepping: Some(Origin::default()),
             deliveries: BTreeMap::new(),
+            reach: 0,
             timers: HashMap::new(),
             alarms: Alarms::default(),
             idle_firings: 0,

@@ -13,6 +13,9 @@ const EXCERPT_CHARACTERS: usize = 60;
 /// A dry run skips the waits, so a script that only polls would spin for ever.
 const MOST_IDLE_FIRINGS: u32 = 10_000;
 
+/// Enough that the round trip to the script's process no longer counts.
+const MOST_AT_ONCE: usize = 64;
+
 pub(super) enum Delivery {
     Outcome(CallId),
     Timer,
@@ -29,8 +32,17 @@ pub(super) struct Origin {
 }
 
 impl Engine {
-    pub(super) fn stepped(&mut self, Step { requests, end }: Step) {
-        let Some(origin) = self.stepping.take().filter(|_| self.script_listens()) else { return };
+    pub(super) fn stepped(&mut self, step: Step) {
+        let Some(mut origin) = self.stepping.take().filter(|_| self.script_listens()) else { return };
+        self.reach = if step.is_empty() { MOST_AT_ONCE.min(2 * step.preceded_by + 1) } else { 0 };
+        let Step { requests, end, preceded_by } = step;
+        // Whatever has joined the line since was recorded later, so those that the script took are still at its head.
+        for _ in 0..preceded_by {
+            if let Some((_, (Delivery::Outcome(id), its_origin))) = self.deliveries.pop_first() {
+                self.settle(id);
+                origin = its_origin;
+            }
+        }
         let mut claimed = self.claim(&requests).into_iter();
         let (mut timers, mut live) = (Vec::new(), Vec::new());
         for request in requests {
@@ -193,7 +205,11 @@ impl Engine {
             };
             let ((_, handle), (delivery, origin)) = first.remove_entry();
             let input = match delivery {
-                Delivery::Outcome(id) => self.settle(id),
+                Delivery::Outcome(id) => {
+                    let input = self.outcomes_from(id);
+                    self.settle(id);
+                    input
+                }
                 Delivery::Timer if self.timers.remove(&handle).is_some() => Input::Fire { handle },
                 Delivery::Timer => continue,
             };
@@ -202,15 +218,30 @@ impl Engine {
         }
     }
 
-    fn settle(&mut self, id: CallId) -> Input {
+    /// This outcome, and those that are next in line, which the script takes only if it has nothing to ask in between.
+    fn outcomes_from(&self, first: CallId) -> Input {
+        let behind = self.deliveries.iter().take(self.reach).map_while(|(&(seq, _), (delivery, _))| match delivery {
+            Delivery::Outcome(id) if seq <= self.durable => Some(*id),
+            _ => None,
+        });
+        let mut spent = self.delivered_tokens;
+        let inputs = std::iter::once(first).chain(behind).map(|id| {
+            let record = self.past.history.record(id);
+            let (_, outcome) = record.outcome.clone().expect("only ended calls are offered");
+            spent += record.output_tokens;
+            Input::Settle { handle: self.calls[&id].handle, outcome, spent }
+        });
+        Input::Several(inputs.collect())
+    }
+
+    fn settle(&mut self, id: CallId) {
         let awaited = self.calls.remove(&id).expect("an offered call is awaited");
         *self.taken(&awaited.call) -= usize::from(awaited.holds_slot);
         self.release_files(id);
         let record = self.past.history.record(id);
-        let (_, outcome) = record.outcome.clone().expect("only ended calls are offered");
+        let (_, outcome) = record.outcome.as_ref().expect("only ended calls are offered");
         self.delivered_tokens += record.output_tokens;
         self.writes.deliver(id, record);
-        self.retries.delivered(id, awaited.call, &outcome, awaited.retried);
-        Input::Settle { handle: awaited.handle, outcome, spent: self.delivered_tokens }
+        self.retries.delivered(id, awaited.call, outcome, awaited.retried);
     }
 }

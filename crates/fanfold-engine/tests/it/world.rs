@@ -163,7 +163,14 @@ impl World<'_> {
     fn step_script(&mut self) -> Step {
         let (mut inputs, mut whole) = (VecDeque::from_iter(self.for_script.take()), Step::default());
         while let Some(input) = inputs.pop_front() {
-            let step = self.vm.step(input);
+            let step = self.vm.step(input.clone());
+            let given = if let fanfold_script::Input::Several(inputs) = input { inputs } else { vec![input] };
+            for input in &given[..=step.preceded_by] {
+                if let fanfold_script::Input::Settle { handle, outcome: Outcome::Value(value), .. } = input {
+                    self.check_delivery(*handle, value);
+                }
+            }
+            whole.preceded_by += step.preceded_by;
             whole.end = step.end;
             for request in step.requests {
                 if let Request::Workflow { handle, .. } = request {
@@ -186,9 +193,6 @@ impl World<'_> {
             match effect {
                 Effect::Append(event, turn) => self.journal.push((event, turn)),
                 Effect::Script(input) => {
-                    if let fanfold_script::Input::Settle { handle, outcome: Outcome::Value(value), .. } = &input {
-                        self.check_delivery(*handle, value);
-                    }
                     assert!(self.for_script.replace(input).is_none(), "the script was given two things at once");
                 }
                 Effect::Start(start) => {

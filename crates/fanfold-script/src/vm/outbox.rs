@@ -73,7 +73,22 @@ impl Outbox {
             let size = if let Request::Log { text } = line { text.len() } else { 0 };
             room.checked_sub(size).inspect(|left| room = *left).is_some()
         };
-        contents.step = Step { requests: lines.filter(fits).take(LINES_KEPT_ON_HALT).collect(), end: Some(Err(error)) };
+        contents.step.requests = lines.filter(fits).take(LINES_KEPT_ON_HALT).collect();
+        contents.step.end = Some(Err(error));
+    }
+
+    /// Moves on to this one of several inputs, if those before it have led to nothing.
+    pub fn begin_unless_filled(&self, index: usize) -> bool {
+        let step = &mut self.contents().step;
+        if step.is_empty() {
+            step.preceded_by = index;
+        }
+        step.is_empty()
+    }
+
+    /// Which of several inputs the script is working on.
+    pub fn place(&self) -> usize {
+        self.contents().step.preceded_by
     }
 
     pub fn is_closed(&self) -> bool {
