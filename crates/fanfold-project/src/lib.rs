@@ -4,6 +4,7 @@
 //! Nothing is read until it is asked for, and then only once, so a run sees one version of each file.
 
 mod agents;
+mod bundled;
 mod config;
 mod definition;
 mod file;
@@ -31,8 +32,8 @@ use fanfold_script::Script;
 
 use crate::{agents::Agents, layout::Layout, workflows::Workflows};
 pub use crate::{
-    config::ConfigLayer, instructions::Instructions, mcp::McpFile, save::Keeper, script_file::load_script,
-    settings::SettingsFile, skills::Skills, workflows::SavedWorkflow,
+    bundled::BUNDLED, config::ConfigLayer, instructions::Instructions, mcp::McpFile, save::Keeper,
+    script_file::load_script, settings::SettingsFile, skills::Skills, workflows::SavedWorkflow,
 };
 
 /// The project files that apply in one working folder.
@@ -95,7 +96,7 @@ impl Project {
         self.instructions.get_or_init(|| instructions::gather(&self.layout, is_denied)).clone()
     }
 
-    /// Every saved workflow that some name finds, broken ones too, sorted by that name.
+    /// Every saved workflow that some name finds, broken ones too, sorted by that name, and then the bundled ones.
     pub fn workflows(&self) -> Vec<SavedWorkflow> {
         self.saved().list()
     }

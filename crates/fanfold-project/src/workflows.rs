@@ -10,6 +10,7 @@ use fanfold_core::{ScriptError, excerpt};
 use fanfold_script::Script;
 
 use crate::{
+    bundled::{self, BUNDLED},
     file::{self, Unreadable},
     layout::{Layout, Reach},
     names,
@@ -28,11 +29,30 @@ pub struct SavedWorkflow {
     /// Empty if it is broken.
     pub description: String,
     pub when_to_use: Option<String>,
+    /// `fanfold:NAME` for a bundled one.
     pub path: PathBuf,
     /// `path`, from the project's root or from `~`.
     pub shown_as: String,
     /// Why it cannot be run.
     pub error: Option<ScriptError>,
+}
+
+impl SavedWorkflow {
+    pub fn is_bundled(&self) -> bool {
+        self.shown_as.starts_with(BUNDLED)
+    }
+
+    fn new(name: String, path: PathBuf, shown_as: String, script: &Result<Script, ScriptError>) -> Self {
+        let meta = script.as_ref().ok().map(|script| &script.meta);
+        Self {
+            name,
+            description: meta.map(|meta| meta.description.clone()).unwrap_or_default(),
+            when_to_use: meta.and_then(|meta| meta.when_to_use.clone()),
+            path,
+            shown_as,
+            error: script.as_ref().err().cloned(),
+        }
+    }
 }
 
 pub(crate) struct Workflows {
@@ -85,11 +105,34 @@ impl Workflows {
     }
 
     pub fn find(&self, name: &str) -> Result<(PathBuf, Script), ScriptError> {
+        if let Some(script) = self.bundled(name) {
+            return script.map(|script| (PathBuf::from(&script.file), script));
+        }
         let entry = self.entry(name).ok_or_else(|| self.unknown(name))?;
         Ok((entry.path.clone(), entry.script.clone()?))
     }
 
     pub fn list(&self) -> Vec<SavedWorkflow> {
+        let bundled = bundled::names().filter_map(|name| {
+            let full = format!("{BUNDLED}{name}");
+            let script = bundled::find(name)?;
+            let name = if self.is_taken(name) { full.clone() } else { name.to_owned() };
+            Some(SavedWorkflow::new(name, PathBuf::from(&full), full, &script))
+        });
+        self.saved().into_iter().chain(bundled).collect()
+    }
+
+    fn bundled(&self, name: &str) -> Option<Result<Script, ScriptError>> {
+        (name.starts_with(BUNDLED) || !self.is_taken(name)).then(|| bundled::find(name))?
+    }
+
+    /// A name that two plugins have is taken too, though it finds neither.
+    fn is_taken(&self, name: &str) -> bool {
+        pick(self.contents(), name).is_some()
+            || self.of_plugins().iter().any(|(_, entries)| pick([entries].into_iter(), name).is_some())
+    }
+
+    fn saved(&self) -> Vec<SavedWorkflow> {
         let found_as = |entry: &Entry, plugin: Option<&Plugin>| {
             let finds = |name: &String| self.entry(name).is_some_and(|found| std::ptr::eq(found, entry));
             let qualify = |name: &str| plugin.map_or_else(|| name.to_owned(), |plugin| plugin.qualify(name));
@@ -103,15 +146,7 @@ impl Workflows {
         let by_name: BTreeMap<_, _> =
             own.chain(of_plugins).filter_map(|(entry, plugin)| Some((found_as(entry, plugin)?, entry))).collect();
         let describe = |(name, entry): (String, &Entry)| {
-            let meta = entry.script.as_ref().ok().map(|script| &script.meta);
-            SavedWorkflow {
-                name,
-                description: meta.map(|meta| meta.description.clone()).unwrap_or_default(),
-                when_to_use: meta.and_then(|meta| meta.when_to_use.clone()),
-                path: entry.path.clone(),
-                shown_as: self.layout.show(&entry.path),
-                error: entry.script.as_ref().err().cloned(),
-            }
+            SavedWorkflow::new(name, entry.path.clone(), self.layout.show(&entry.path), &entry.script)
         };
         by_name.into_iter().map(describe).collect()
     }
@@ -162,13 +197,16 @@ impl Workflows {
     }
 
     fn unknown(&self, name: &str) -> ScriptError {
-        let saved = self.list();
+        let saved = self.saved();
         let (sound, broken): (Vec<_>, Vec<_>) = saved.iter().partition(|workflow| workflow.error.is_none());
         let known: Vec<_> = sound.iter().map(|workflow| &*workflow.name).collect();
-        let mut hint = if known.is_empty() {
-            format!("save one as a .js file in {} or {}", FOLDERS[0], FOLDERS[1])
+        let mut all: Vec<&str> = bundled::names().collect();
+        all.extend(&known);
+        let mut hint = names::suggestion(name, &all);
+        hint += &if known.is_empty() {
+            format!("save one as a .js file in {} or {}, or see `fanfold list`", FOLDERS[0], FOLDERS[1])
         } else {
-            format!("{}saved workflows: {}", names::suggestion(name, &known), names::listing(&known, ", "))
+            format!("saved workflows: {}", names::listing(&known, ", "))
         };
         if !broken.is_empty() {
             let files: Vec<_> = broken.iter().map(|workflow| &*workflow.shown_as).collect();

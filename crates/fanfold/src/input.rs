@@ -3,8 +3,8 @@
 use std::{fs::File, io::Read, path::PathBuf};
 
 use fanfold_core::{decode_text, excerpt};
-use fanfold_script::Script;
-use serde_json::{Map, Value};
+use fanfold_script::{Meta, Script};
+use serde_json::{Map, Value, json};
 
 use crate::error::{CommandError, Result};
 
@@ -38,7 +38,10 @@ impl ArgsInput {
         let mut args = match (&self.args, &self.args_file) {
             (Some(json), _) => Some(parse(json, "--args")?),
             (None, Some(path)) => Some(parse(&read(path)?, &path.display().to_string())?),
-            (None, None) => base,
+            (None, None) => match (base, text_field(&script.meta)) {
+                (Some(text @ Value::String(_)), Some(key)) => Some(json!({ key: text })),
+                (base, _) => base,
+            },
         };
         for pair in &self.arg {
             let Some((key, text)) = pair.split_once('=').filter(|(key, _)| !key.is_empty()) else {
@@ -54,6 +57,13 @@ impl ArgsInput {
         script.check_args(args.as_ref())?;
         Ok(args)
     }
+}
+
+/// The field that `TEXT` fills: the first that `meta.args` declares, if that is a string.
+pub fn text_field(meta: &Meta) -> Option<&str> {
+    let schema = meta.args.as_ref().filter(|schema| schema["type"] == "object")?;
+    let (key, field) = schema["properties"].as_object()?.iter().next()?;
+    (field["type"] == "string").then_some(key)
 }
 
 /// Text stays text where a number would lose some of it, as with version `1.10` or a long id.

@@ -16,6 +16,10 @@ fn failure<T>(result: Result<T, ScriptError>) -> ScriptError {
     result.err().expect("an error")
 }
 
+fn saved_in(project: &fanfold_project::Project) -> Vec<fanfold_project::SavedWorkflow> {
+    project.workflows().into_iter().filter(|workflow| !workflow.is_bundled()).collect()
+}
+
 #[test]
 fn the_nearest_wins() {
     let tree = Tree::new();
@@ -25,7 +29,7 @@ fn the_nearest_wins() {
     paths.iter().for_each(|path| tree.write(path, workflow("audit")));
     for path in paths.map(|path| tree.path(&path)) {
         assert_eq!(tree.project().find_workflow("audit").unwrap().0, path);
-        assert_eq!(tree.project().workflows().iter().map(|saved| &saved.path).collect::<Vec<_>>(), [&path]);
+        assert_eq!(saved_in(&tree.project()).iter().map(|saved| &saved.path).collect::<Vec<_>>(), [&path]);
         fs::remove_file(path).unwrap();
     }
 }
@@ -43,7 +47,7 @@ fn the_name_in_meta_comes_before_a_files_name() {
         ["audit", "deep-audit", "audit.js", "other", "review", "review copy"].map(file),
         ["other.js", "audit.js", "audit.js", "other.js", "review.js", "review copy.js"]
     );
-    let names: Vec<_> = project.workflows().into_iter().map(|saved| saved.name).collect();
+    let names: Vec<_> = saved_in(&project).into_iter().map(|saved| saved.name).collect();
     assert_eq!(names, ["audit", "deep-audit", "review", "review copy"]);
 }
 
@@ -59,7 +63,7 @@ fn a_broken_file_shows_its_own_error_and_harms_no_other() {
 
     let location = failure(project.find_workflow("audit")).location.unwrap();
     assert_eq!((&*location.file, location.line), (".claude/workflows/audit.js", 3));
-    let saved = project.workflows();
+    let saved = saved_in(&project);
     let listed: Vec<_> = saved.iter().map(|saved| (&*saved.name, saved.error.is_some())).collect();
     assert_eq!(listed, [("audit", true), ("review", false), ("stuck", true)]);
     assert_eq!((&*saved[1].description, saved[1].when_to_use.as_deref()), ("Does it", Some("Often")));

@@ -23,8 +23,6 @@ pub fn list(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let workflows = project_at(&machine.cwd, machine).workflows();
     if args.json {
         ui.print_json(&workflows.iter().map(as_json).collect::<Vec<_>>())?;
-    } else if workflows.is_empty() {
-        ui.say("No saved workflows. Put scripts in .fanfold/workflows/ or .claude/workflows/, here or in your home folder.");
     } else {
         let mut table = Table::new(ui.out, &["name", "file", "description"]);
         for SavedWorkflow { name, description, shown_as, error, .. } in &workflows {

@@ -1,5 +1,7 @@
 //! `fanfold run`.
 
+mod usage;
+
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
@@ -7,12 +9,13 @@ use std::{
 
 use fanfold_core::Settings;
 use fanfold_engine::Past;
+use fanfold_project::BUNDLED;
 use fanfold_script::Script;
 use serde_json::Value;
 
 use super::detach;
 use crate::{
-    error::Result,
+    error::{CommandError, Result},
     input::ArgsInput,
     launch::Order,
     machine::Machine,
@@ -24,13 +27,17 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(disable_help_flag = true)]
 pub struct Args {
-    /// A script's path, or a saved workflow's name
-    #[arg(value_name = "SCRIPT|NAME")]
+    /// A script's path, or the name of a saved or bundled workflow
+    #[arg(value_name = "SCRIPT|NAME", required_unless_present = "help", default_value = "", hide_default_value = true)]
     workflow: String,
-    /// Pass this text as `args`
-    #[arg(conflicts_with_all = ["args", "args_file", "arg"])]
+    /// Pass this text as `args`, or as the first field that `meta.args` declares
+    #[arg(conflicts_with_all = ["args", "args_file"])]
     text: Vec<String>,
+    /// Print help. After a workflow, print its args
+    #[arg(short, long)]
+    help: bool,
     /// Rehearse with placeholder answers. No model, tool or command runs
     #[arg(long)]
     dry_run: bool,
@@ -43,9 +50,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    if args.help && args.workflow.is_empty() {
+        return usage::of_run(ui);
+    }
     let settings = args.settings.apply(Settings { dry_run: args.dry_run, ..Settings::default() });
     let site = Site::open(machine, &machine.cwd, &settings, ui)?;
     let (script_path, script) = load(&args.workflow, &site)?;
+    if args.help {
+        return usage::of_workflow(&args.workflow, &script.meta, ui);
+    }
     let text = (!args.text.is_empty()).then(|| Value::from(args.text.join(" ")));
     let mut order = Order {
         args: args.input.resolve(text, &script)?,
@@ -65,11 +78,22 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     order.carry_out(&run, lock, (journal, past, router), args.output, ui).await
 }
 
-/// A script from a pipe has no path to be read from again.
+/// A script from a pipe or from the binary has no path to be read from again.
 pub(super) fn load(workflow: &str, site: &Site) -> Result<(Option<PathBuf>, Script)> {
     let path = Path::new(workflow);
     if !workflow.contains('/') && !workflow.ends_with(".js") && !workflow.ends_with(".mjs") {
         match site.project.find_workflow(workflow) {
+            Ok((_, script)) if script.file.starts_with(BUNDLED) => {
+                // Money is not spent on a guess at which of the two was meant.
+                let Some(file) = [format!("./{workflow}.js"), format!("./{workflow}")]
+                    .into_iter()
+                    .find(|file| Path::new(file).is_file())
+                else {
+                    return Ok((None, script));
+                };
+                let cause = format!("`{workflow}` is both a bundled workflow and a file here");
+                return Err(CommandError::refused(cause, format!("name {file} or {}", script.file)));
+            }
             Ok((path, script)) => return Ok((Some(site.project.in_tree(&path)), script)),
             Err(error) if Path::new(&format!("{workflow}.js")).is_file() => {
                 return Err(error.with_hint(format!("to run the file here, name it in full: {workflow}.js")).into());

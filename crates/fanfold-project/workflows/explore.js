@@ -1,0 +1,46 @@
+export const meta = {
+  name: 'explore',
+  description: 'Generate many ideas from different angles, filter them by a rubric, and rank the best',
+  phases: ['Generate', 'Rank'],
+  args: {
+    type: 'object',
+    required: ['goal'],
+    additionalProperties: false,
+    properties: {
+      goal: { type: 'string', description: 'What you need ideas for: a name, a design, an approach' },
+      rubric: { type: 'string', default: 'It meets the goal, is specific, and could really be done', description: 'What an idea must meet' },
+      top: { type: 'integer', minimum: 1, default: 3, description: 'How many to rank' },
+      json: { type: 'boolean', description: 'Give data, and not a report' },
+    },
+  },
+}
+
+const { goal, rubric, top, json } = patterns.withDefaults(meta, args)
+
+phase('Generate')
+const ideas = await patterns.generate({
+  brief: `The goal: ${goal}\n\nA candidate is the idea itself, then why it would work and what it would cost.`,
+  rubric,
+  generator: 'sonnet',
+  filter: 'sonnet',
+})
+
+phase('Rank')
+const ranked = await patterns.tournament(ideas.kept, {
+  brief: `The goal: ${goal}\n\nThe standard: ${rubric}\nWhich would you rather commit to, and still be glad of in a year?`,
+  top,
+  judge: 'opus',
+})
+
+const dropped = [...ideas.dropped, ...ranked.dropped]
+if (json) return { best: ranked.ranking, rest: ranked.rest, discarded: ideas.discarded, dropped }
+return patterns.report({
+  title: `Ideas: ${goal}`,
+  summary: `${ideas.kept.length} met the rubric, and ${ideas.discarded.length} were discarded.`,
+  sections: {
+    Best: ranked.ranking.map((idea, place) => `${place + 1}. ${idea}`).join('\n'),
+    'Also met the rubric': ranked.rest,
+    Discarded: ideas.discarded.map(({ item, message }) => `${item}\n${message}`),
+  },
+  dropped,
+})

@@ -1,0 +1,67 @@
+export const meta = {
+  name: 'triage',
+  description: 'Sort tickets from strangers in quarantine, and optionally try to fix the bugs',
+  phases: ['Read', 'Fix'],
+  args: {
+    type: 'object',
+    additionalProperties: false,
+    properties: {
+      file: { type: 'string', description: 'A file of tickets: one a line, or a .json array' },
+      items: { type: 'array', description: 'Or the tickets themselves' },
+      labels: { type: 'object', minProperties: 1, additionalProperties: { type: 'string' }, description: 'What each label means' },
+      fix: { type: 'boolean', description: 'Try to fix each ticket labelled `bug`, on a branch of its own' },
+      json: { type: 'boolean', description: 'Give data, and not a report' },
+    },
+  },
+}
+
+const LABELS = {
+  bug: 'something is broken: an error, a crash, an outage or a wrong result',
+  feature: 'a wish for something that does not exist yet',
+  question: 'asks how to do something',
+  account: 'signing in, security, billing or personal details',
+  noise: 'spam, or nothing to act on',
+}
+
+const { file, items, labels = LABELS, fix, json } = patterns.withDefaults(meta, args)
+if (!items === !file) throw new Error('give either --arg file=PATH or --arg items=JSON')
+const entries = items ?? (await patterns.readList(file))
+const tickets = entries.map((ticket, index) => ({ id: String(ticket?.id ?? ticket?.number ?? `#${index + 1}`), ticket }))
+
+// The fixer can write and run commands, so it sees the reader's summary and never the ticket.
+async function mend({ id }, { summary }) {
+  const workspace = await fanfold.worktree({ name: `triage-${id}` })
+  const prompt = `${patterns.roles.actor}\n\nAdd a test that fails without your change. Answer in three sentences.\n<report>\n${summary}\n</report>`
+  const acted = await fanfold.attempt(prompt, { model: 'opus', workspace, phase: 'Fix', label: `fix ${id}` })
+  const { files } = await workspace.diff()
+  await workspace.close()
+  return acted.ok ? `${files.length > 0 ? `Changed on \`${workspace.branch}\`` : 'Left for a person'}: ${acted.value}` : acted
+}
+
+phase('Read')
+const { classified, dropped } = await patterns.classify(tickets, {
+  labels,
+  brief: `${patterns.roles.reader}\n\nA ticket is urgent only if serious harm is happening now: an outage, a break-in or lost data.`,
+  show: ({ ticket }) => fanfold.untrusted(ticket),
+  name: ({ id }) => id,
+  fields: {
+    urgent: { type: 'boolean' },
+    summary: { type: 'string', maxLength: 1000, description: 'The problem, in one short sentence.' },
+  },
+  act: fix ? { bug: mend } : {},
+  classifier: { model: 'sonnet', tools: [] },
+  label: 'read',
+})
+
+const sorted = classified.map(({ item, answer, result }) => ({ id: item.id, ...answer, fix: result }))
+if (json) return { tickets: sorted, dropped }
+const lines = chosen => sorted.filter(chosen).map(ticket => `${ticket.id}: ${ticket.summary}\n${ticket.fix ?? ''}`)
+return patterns.report({
+  title: 'Triage',
+  summary: `Sorted ${sorted.length} of ${tickets.length} tickets.`,
+  sections: {
+    Urgent: lines(({ urgent }) => urgent),
+    ...Object.fromEntries(Object.keys(labels).map(name => [`Labelled ${name}`, lines(({ label }) => label === name)])),
+  },
+  dropped,
+})
