@@ -114,6 +114,8 @@ pub struct Guards {
     pub claim: Option<Claim>,
     /// Nothing may be read but what git tracks.
     pub tracked_only: bool,
+    /// The files that bans hide were left on another machine, so one that is missing may well exist.
+    pub left_behind: bool,
 }
 
 /// A `deny` or `ask` rule.

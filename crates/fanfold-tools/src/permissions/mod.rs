@@ -242,7 +242,7 @@ fn check_named_files(bounds: &Bounds, part: &Part) -> Result<(), Rejection> {
     for (text, writing) in arguments.chain(targets.map(|it| (&it.target.text, it.operator.contains('>')))) {
         let value = text.split_once('=').map_or(&**text, |(_, value)| value).trim_start_matches('@');
         for place in [&**text, value].into_iter().filter(|it| !it.contains(UNKNOWN)).flat_map(|it| bounds.locate(it)) {
-            if writing || place.host.exists() {
+            if writing || bounds.setup.guards.left_behind || place.host.exists() {
                 bounds.check_fences(&place, writing)?;
             }
         }

@@ -76,7 +76,7 @@ impl Workshop for Premises {
             policy: ceiling.policy.clone(),
             ..Settings::default()
         });
-        let guards = Guards { opened: vec![skills_folder, depot.into()], ..Guards::default() };
+        let guards = Guards { opened: vec![skills_folder, depot.into()], left_behind: true, ..Guards::default() };
         let tools =
             Setup { skills, guards: guards.into(), ..site.tools(&ceiling.policy, &RunFolder::at(folder.into())) };
         let (machine, ceiling, searxng_url) = (machine.clone(), ceiling.clone(), site.config.searxng_url.clone());

@@ -31,9 +31,7 @@ fn instructions_definitions_tiers_and_the_users_skills_reach_a_worker() {
 
 #[test]
 fn a_workers_policy_is_a_ceiling_that_a_run_can_only_narrow() {
-    let Some(team) =
-        Team::new("return (await fanfold.sh('echo $A_TOKEN-$B_TOKEN-$NATS_TOKEN', { pool: args })).stdout")
-    else {
+    let Some(team) = Team::new("return (await fanfold.sh('echo $A_TOKEN-$B_TOKEN-$NATS_TOKEN')).stdout") else {
         return;
     };
     let machine = team.machine().with_env("A_TOKEN", "a").with_env("B_TOKEN", "b").with_env("NATS_TOKEN", "c");
@@ -85,7 +83,6 @@ fn what_a_local_agent_could_not_write_is_not_applied() {
     else {
         return;
     };
-    team.write(".claude/settings.json", r#"{"permissions": {"deny": ["Edit(./ok.bak)"]}}"#);
     let _worker = team.hire(&[]);
     let report = team.launch(&[]).report(0);
     assert_contains(&report["denials"].to_string(), "sub/.mcp.json is protected");

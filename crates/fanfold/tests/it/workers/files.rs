@@ -100,8 +100,11 @@ fn a_command_that_uses_git_stays_with_the_repository() {
     let Some(team) = Team::new(&format!("return (await fanfold.sh('{commit}')).code")) else { return };
     assert_eq!(team.launch(&[]).result(), 0);
 
-    team.flow(&format!(r"await agent('work\nBash echo x > x; git add x; {commit}')"));
+    team.flow(&format!(
+        r"await agent('work\nBash echo x > x; git add x; {commit}')
+        return await agent('look\nBash git rev-list --count HEAD; git status --short x\nReport')"
+    ));
     let _worker = team.hire(&[]);
-    team.launch(&[]).expect_code(0).says("only the changes to files have come back");
+    assert_eq!(team.launch(&[]).says("only the changes to files have come back").result(), "2\n?? x");
     assert_eq!(team.read("x"), "x\n");
 }

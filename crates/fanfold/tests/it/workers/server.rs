@@ -29,6 +29,18 @@ fn a_password_in_the_url_is_used_and_kept_nowhere() {
 }
 
 #[test]
+fn an_nkey_logs_in_and_its_file_is_kept_from_commands() {
+    // Made for this test.
+    const SEED: &str = "SUAMWWUXF7GB56Y6HRBZ2NAQNFIWWZL5OUYFRFU4SNWKIM7VP7A4TXINVE";
+    let config = "authorization { users: [{ nkey: UD2M4NQBKN5SD3H6QLNQLQPIJE2VJDCF3UVJB7WJHHISQ4UJWLRWZGN5 }] }";
+    let Some(team) = Team::on("", || vec![Nats::with_config(config)]) else { return };
+    let (own, workers) = (team.write("login.nk", SEED), team.write(team.root().join("worker.nk"), SEED));
+    team.flow(&format!("return (await fanfold.sh('cat login.nk {}')).stdout", workers.display()));
+    let (_worker, url) = (team.hire_on(team.machine().with_env("NATS_NKEY", workers), &[]), team.url());
+    assert_eq!(team.rig.adjusted(|it| it.with_env("NATS_NKEY", own)).launch(&["--nats", &url]).result(), "");
+}
+
+#[test]
 fn both_sides_can_use_tls_with_certificates_of_their_own() {
     let pki = Sealed::new(BINARY);
     if !require("openssl") {
