@@ -23,7 +23,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     env:
       ARCHIVE: fanfold-${{ matrix.target }}
-      RUSTUP_TOOLCHAIN: '1.95'
+      RUSTUP_TOOLCHAIN: '1.100'
     steps:
       - uses: actions/checkout@v5
         with:

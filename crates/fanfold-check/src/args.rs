@@ -190,7 +190,12 @@ impl<'a> Reader<'_, 'a> {
             BindingPattern::ArrayPattern(_) => drop(usage.items()),
             BindingPattern::ObjectPattern(object) => {
                 for property in &object.properties {
-                    if let Some(name) = property.key.static_name().filter(|_| self.depth < MOST_DEPTH) {
+                    if let Some(name) = property
+                        .key
+                        .static_name()
+                        .and_then(|key| key.into_cow_str())
+                        .filter(|_| self.depth < MOST_DEPTH)
+                    {
                         self.depth += 1;
                         self.pattern(&property.value, usage.field(&name));
                         self.depth -= 1;

@@ -159,6 +159,7 @@ fn remember<T>(latest: &mut VecDeque<T>, item: T) {
 /// Whole chunks compare many times faster than single bytes.
 fn common_length(one: &[u8], other: &[u8]) -> usize {
     const CHUNK: usize = 256;
-    let start = CHUNK * one.chunks_exact(CHUNK).zip(other.chunks_exact(CHUNK)).take_while(|(a, b)| a == b).count();
+    let chunks = one.as_chunks::<CHUNK>().0.iter().zip(other.as_chunks::<CHUNK>().0);
+    let start = CHUNK * chunks.take_while(|(a, b)| a == b).count();
     start + one[start..].iter().zip(&other[start..]).take_while(|(a, b)| a == b).count()
 }

@@ -147,7 +147,7 @@ impl<'a> Flow<'_, 'a> {
         match (bound(pattern), pattern) {
             (Some(variable), _) => self.variable(variable, pattern.span().end, nullable),
             (None, BindingPattern::ArrayPattern(list)) if nullable == Nullable::Items => {
-                list.elements.iter().flatten().find_map(|item| self.pattern(item, Nullable::Value))
+                list.elements.iter().find_map(|item| self.pattern(item.as_binding_pattern()?, Nullable::Value))
             }
             (None, _) => (nullable == Nullable::Value).then(|| pattern.span()),
         }

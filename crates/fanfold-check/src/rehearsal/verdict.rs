@@ -65,7 +65,7 @@ impl Landmarks {
                 }
                 AstKind::TryStatement(it) if it.handler.is_some() => marks.tries.push(it.block.span),
                 AstKind::StringLiteral(text) if text.value.len() < 100 => {
-                    marks.strings.entry(text.value.to_string()).or_insert(text.span);
+                    marks.strings.entry(text.value.display().to_string()).or_insert(text.span);
                 }
                 _ if kind.is_member_expression_kind() => marks.expressions.push(kind.span()),
                 _ => {}

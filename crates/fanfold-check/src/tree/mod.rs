@@ -236,8 +236,8 @@ pub fn as_call(expression: Expr<'_>) -> Option<Call<'_>> {
 
 pub fn string(expression: Expr<'_>) -> Option<&str> {
     match expression {
-        Expression::StringLiteral(literal) => Some(literal.value.as_str()),
-        Expression::TemplateLiteral(template) => template.single_quasi().map(|text| text.as_str()),
+        Expression::StringLiteral(literal) => literal.value.as_str(),
+        Expression::TemplateLiteral(template) => template.single_quasi().and_then(|text| text.as_str()),
         _ => None,
     }
 }

@@ -134,6 +134,8 @@ impl<'t, 'a> Reader<'t, 'a> {
                 let later = match entry {
                     ObjectPropertyKind::SpreadProperty(spread) => self.object(&spread.argument, needed),
                     ObjectPropertyKind::ObjectProperty(property) => self.property(property, needed),
+                    // A getter may give anything.
+                    ObjectPropertyKind::MethodProperty(_) => Object { fields: Vec::new(), open: true },
                 };
                 whole.open |= later.open;
                 fields.retain(|field| later.fields.iter().all(|over| over.key != field.key));
@@ -145,7 +147,9 @@ impl<'t, 'a> Reader<'t, 'a> {
     }
 
     fn property(&mut self, property: &'a ObjectProperty<'a>, needed: &dyn Fn(&str) -> bool) -> Object<'a> {
-        let Some(key) = property.key.static_name() else { return Object { fields: Vec::new(), open: true } };
+        let Some(key) = property.key.static_name().and_then(|key| key.into_cow_str()) else {
+            return Object { fields: Vec::new(), open: true };
+        };
         let values = if needed(&key) { self.values(&property.value) } else { vec![&property.value] };
         Object { fields: vec![Field { key, property, values }], open: false }
     }

@@ -2,7 +2,7 @@
 
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
 use minijinja::{Environment, context, syntax::SyntaxConfig, value::Serde};
-use tokenizers::Tokenizer;
+use tokenizers::{DecodeOptions, EncodeOptions, Override, Tokenizer};
 
 use super::{
     chat::{Message, Role},
@@ -22,18 +22,16 @@ pub struct Vocabulary {
 
 impl Vocabulary {
     pub fn new(description: &Description) -> Result<Self, Setback> {
-        let mut tokenizer: Tokenizer = description.tokenizer.parse().map_err(Setback::unusable("tokenizer"))?;
-        // Either would silently change a prompt.
-        tokenizer.with_padding(None).with_truncation(None).map_err(Setback::unusable("tokenizer"))?;
+        let tokenizer = tokenizers::from_str(&description.tokenizer).map_err(Setback::unusable("tokenizer"))?;
         let json = serde_json::from_str(&description.tokenizer).map_err(Setback::unusable("tokenizer"))?;
         let spellings = llguidance::token_bytes_from_tokenizer_json(&json).map_err(Setback::unusable("tokenizer"))?;
         let end = tokenizer.token_to_id(&description.eos_token);
         let end = end.ok_or_else(|| Setback::Unsupported("it has no token that ends a reply".into()))?;
-        let added = tokenizer.get_added_tokens_decoder().into_values();
+        let added = json["added_tokens"].as_array().into_iter().flatten().filter(|token| token["special"] == true);
 
         let vocabulary = Self {
             trie: TokTrie::from(&TokRxInfo::new(spellings.len() as u32, end), &spellings),
-            markers: added.filter(|token| token.special).map(|token| token.content).collect(),
+            markers: added.filter_map(|token| token["content"].as_str().map(str::to_owned)).collect(),
             templates: templates(description).map_err(Setback::unusable("chat template"))?,
             tokenizer,
         };
@@ -50,11 +48,14 @@ impl Vocabulary {
     }
 
     pub fn text(&self, tokens: &[u32]) -> tokenizers::Result<String> {
-        self.tokenizer.decode(tokens, true)
+        self.tokenizer.decode(tokens, &DecodeOptions::default())
     }
 
     fn encode(&self, text: &str) -> tokenizers::Result<Vec<u32>> {
-        Ok(self.tokenizer.encode_fast(text, false)?.get_ids().to_vec())
+        // Either would silently change a prompt.
+        let options =
+            EncodeOptions { padding: Override::Off, truncation: Override::Off, ..EncodeOptions::no_specials() };
+        Ok(self.tokenizer.encode(text, &options).wait()?.iter().flat_map(|encoding| encoding.ids()).copied().collect())
     }
 
     /// Puts a zero-width space inside each marker, so that text cannot end its own turn or pose as another's.

@@ -3,6 +3,7 @@
 use fanfold_core::{MAX_JSON_DEPTH, Permission, Schema, Settings, Unsettled, excerpt};
 use oxc_ast::ast::{BinaryOperator, Expression, ObjectPropertyKind, UnaryOperator};
 use oxc_span::GetSpan;
+use oxc_str::JSStr;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -118,7 +119,7 @@ fn literal(expression: &Expression, depth: usize) -> Result<Value, Fault> {
                 let property = entry.as_property().ok_or_else(|| computed(entry))?;
                 let key = property.key.static_name().ok_or_else(|| computed(entry))?;
                 if !property.value.is_undefined() {
-                    fields.insert(key.into_owned(), literal(&property.value, depth + 1)?);
+                    fields.insert(well_formed(key.as_js_str()), literal(&property.value, depth + 1)?);
                 }
             }
             Value::Object(fields)
@@ -129,9 +130,9 @@ fn literal(expression: &Expression, depth: usize) -> Result<Value, Fault> {
 
 fn string(expression: &Expression) -> Result<String, Fault> {
     match expression.without_parentheses() {
-        Expression::StringLiteral(literal) => Ok(repaired(&literal.value, literal.lone_surrogates)),
+        Expression::StringLiteral(literal) => Ok(well_formed(literal.value)),
         Expression::TemplateLiteral(template) => match template.quasis.as_slice() {
-            [only] => Ok(repaired(only.value.cooked.as_deref().unwrap_or_default(), only.lone_surrogates)),
+            [only] => Ok(only.value.cooked.map(well_formed).unwrap_or_default()),
             _ => Err(computed(expression)),
         },
         Expression::BinaryExpression(sum) if sum.operator == BinaryOperator::Addition => {
@@ -141,16 +142,9 @@ fn string(expression: &Expression) -> Result<String, Fault> {
     }
 }
 
-/// oxc writes half a surrogate pair as U+FFFD and four hex digits.
-fn repaired(text: &str, lone_surrogates: bool) -> String {
-    if !lone_surrogates {
-        return text.to_owned();
-    }
-    let parts = text.split('\u{fffd}').enumerate();
-    parts
-        .map(|(index, part)| if index == 0 { part } else { part.get(4..).unwrap_or_default() })
-        .collect::<Vec<_>>()
-        .join("\u{fffd}")
+/// Half a surrogate pair becomes U+FFFD.
+fn well_formed(text: JSStr) -> String {
+    text.chars().map(|it| it.to_char().unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
 fn number(value: f64) -> Value {

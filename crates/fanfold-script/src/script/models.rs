@@ -26,7 +26,7 @@ pub fn named_in(program: &Program<'_>) -> BTreeMap<String, usize> {
         for value in ["model", "fallback"].into_iter().flat_map(|key| reader.field(options, key)).collect::<Vec<_>>() {
             for value in reader.values(value) {
                 if let Expression::StringLiteral(name) = value {
-                    names.entry(name.value.to_string()).or_insert(name.span.start as usize);
+                    names.entry(name.value.display().to_string()).or_insert(name.span.start as usize);
                 }
             }
         }
@@ -101,7 +101,7 @@ impl<'a> Reader<'_, 'a> {
     fn own_field(&mut self, object: &'a ObjectExpression<'a>, key: &str) -> Vec<&'a Expression<'a>> {
         let mut values = object.properties.iter().rev().map(|property| match property {
             ObjectPropertyKind::ObjectProperty(field) if field.key.is_specific_static_name(key) => vec![&field.value],
-            ObjectPropertyKind::ObjectProperty(_) => Vec::new(),
+            ObjectPropertyKind::ObjectProperty(_) | ObjectPropertyKind::MethodProperty(_) => Vec::new(),
             ObjectPropertyKind::SpreadProperty(spread) => self.field(&spread.argument, key),
         });
         values.find(|found| !found.is_empty()).unwrap_or_default()

@@ -30,7 +30,7 @@ fn helper_process() {
     };
     // SAFETY: `playing` opened descriptor 3, and nothing else in this process is using either.
     assert_eq!(unsafe { libc::dup2(3, 1) }, 1);
-    match &*role {
+    let _ = match &*role {
         "strict" => serve_within(Limits { cpu: Duration::from_millis(200), memory: 32 << 20, ..Limits::default() }),
         "patient" => serve_within(Limits { cpu: Duration::from_secs(600), ..Limits::default() }),
         _ => parent_of_a_hung_script(),

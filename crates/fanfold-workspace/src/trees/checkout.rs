@@ -155,7 +155,8 @@ impl Origin {
         let usual = usual.into_iter().chain([("user.name", IDENTITY.0), ("user.email", IDENTITY.1)]);
         let listing = self.git.run(&["config", "--list", "--show-scope", "-z"])?;
         let fields: Vec<_> = entries(&listing).map(String::from_utf8_lossy).collect();
-        let given = fields.chunks_exact(2).filter(|it| it[0] != "command").filter_map(|it| it[1].split_once('\n'));
+        let given =
+            fields.as_chunks::<2>().0.iter().filter(|it| it[0] != "command").filter_map(|it| it[1].split_once('\n'));
         let given = given.filter(|(key, _)| INHERITED.iter().any(|pattern| wildcard(pattern, key)));
         Ok(self.config.get_or_init(|| usual.chain(given).filter_map(|(key, value)| setting(key, value)).collect()))
     }

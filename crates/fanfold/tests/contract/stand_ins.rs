@@ -256,6 +256,18 @@ fn a_program_that_stays_busy_has_stalled() {
 }
 
 #[test]
+fn an_acp_agents_own_counts_are_billed() {
+    if !require("bwrap") {
+        return;
+    }
+    let counts = r#""usage":{"totalTokens":1050,"inputTokens":1000,"cachedReadTokens":600,"cachedWriteTokens":100}"#;
+    let sealed = acp(&format!("update token_usage '{counts}'; finish ok"));
+    let usage = begin(&sealed, "return await agent('Think.')").wait().expect_code(0).json()["usage"].take();
+    let billed = ["inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"].map(|name| &usage[name]);
+    assert_eq!(billed, [300, 600, 100, 50]);
+}
+
+#[test]
 fn what_a_program_does_not_count_is_not_free() {
     let script = CLAUDE.replace(":1000}", ":0}").replace(":10}", ":0}") + "reply claude-sonnet-5-5 ok";
     let report = begin(&with_program("claude-code", "", &script), ASK).wait().expect_code(0).json();

@@ -6,7 +6,7 @@ use agent_client_protocol::{
     Agent, Client, Error, Lines,
     v1::{
         ConnectionTo, Responder,
-        schema::{AgentRequest, PromptResponse, SessionNotification, SessionUpdate},
+        schema::{AgentRequest, SessionNotification, SessionUpdate},
     },
 };
 use futures_util::{sink, stream};
@@ -21,7 +21,7 @@ pub enum Message {
     Update(Box<SessionUpdate>),
     Request(Box<AgentRequest>, Responder),
     Loan(Loan),
-    Ended(Result<PromptResponse, Error>),
+    Ended(Result<super::turn::TurnEnd, Error>),
     Closed,
 }
 

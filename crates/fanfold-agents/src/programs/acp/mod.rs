@@ -10,7 +10,7 @@ mod start;
 mod turn;
 
 use agent_client_protocol::{
-    Error, ErrorCode,
+    Error, ErrorCode, UntypedMessage,
     v1::schema::{AgentRequest, CancelNotification, ContentBlock, PromptRequest, SessionId, TextContent},
 };
 use async_trait::async_trait;
@@ -55,10 +55,11 @@ impl Session for Acp {
     fn say(&mut self, text: String) {
         self.turn.told(text.len());
         let prompt = PromptRequest::new(self.id.clone(), vec![ContentBlock::Text(TextContent::new(text))]);
+        let prompt = UntypedMessage::new("session/prompt", prompt).expect("a prompt is plain data");
         let inbox = self.sender.clone();
         // A callback keeps its place among the updates. If it cannot be set, the link is closing, and says so.
         let _ = self.link.agent.send_request(prompt).on_receiving_result(async move |ended| {
-            let _ = inbox.send(Message::Ended(ended));
+            let _ = inbox.send(Message::Ended(ended.and_then(|end| Ok(serde_json::from_value(end)?))));
             Ok(())
         });
     }

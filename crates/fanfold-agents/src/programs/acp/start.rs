@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use agent_client_protocol::{
     schema::ProtocolVersion,
     v1::schema::{
-        ClientCapabilities, FileSystemCapabilities, HttpHeader, Implementation, InitializeRequest, LoadSessionRequest,
-        McpServer, McpServerHttp, NewSessionRequest, SessionConfigKind, SessionConfigOption,
-        SessionConfigOptionCategory, SessionConfigSelectOptions, SessionId, SessionUpdate,
-        SetSessionConfigOptionRequest,
+        ClientCapabilities, ClientSessionCapabilities, FileSystemCapabilities, HttpHeader, Implementation,
+        InitializeRequest, LoadSessionRequest, McpServer, McpServerHttp, NewSessionRequest, SessionConfigKind,
+        SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelectOptions, SessionId, SessionUpdate,
+        SetSessionConfigOptionRequest, TokenUsageCapabilities,
     },
 };
 use fanfold_core::{Pause, Refusal, Sandbox};
@@ -128,8 +128,9 @@ struct Greeting {
 
 async fn greet(brief: Brief<'_>, link: &Link, lending: &Lending) -> Result<Greeting, Trouble> {
     let files = FileSystemCapabilities::new().read_text_file(true).write_text_file(true);
+    let session = ClientSessionCapabilities::new().token_usage(TokenUsageCapabilities::new());
     let request = InitializeRequest::new(ProtocolVersion::V1)
-        .client_capabilities(ClientCapabilities::new().fs(files).terminal(true))
+        .client_capabilities(ClientCapabilities::new().fs(files).terminal(true).session(session))
         .client_info(Implementation::new("fanfold", env!("CARGO_PKG_VERSION")));
     let abilities = link.agent.send_request(request).block_task().await.map_err(trouble)?.agent_capabilities;
     let takes_loans = abilities.mcp_capabilities.http;

@@ -7,11 +7,12 @@ use std::{
 };
 
 use agent_client_protocol::v1::schema::{
-    self, ContentBlock, PromptResponse, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
+    self, ContentBlock, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
 use fanfold_core::{Activity, Block, Content, Denial, Footprint, StopReason, ToolCall, Usage, excerpt};
 use fanfold_models::STRUCTURED_OUTPUT;
 use fanfold_tools::Output;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call_id;
@@ -31,7 +32,7 @@ pub struct Turn {
     text: String,
     /// The agent's own tool calls that are under way, by its ids.
     open: HashMap<String, OwnCall>,
-    /// Whether it counts each request, as some agents do in `_meta`.
+    /// Whether it counts each request, in an update of its own or in `_meta`.
     counts: bool,
     /// All that has been billed for this process.
     billed: Usage,
@@ -39,6 +40,16 @@ pub struct Turn {
     seen_bytes: usize,
     new_bytes: usize,
     made_bytes: usize,
+}
+
+/// The response to a prompt.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnEnd {
+    stop_reason: schema::StopReason,
+    /// A draft of the protocol put the totals here, and it is all that some agents report.
+    #[serde(default)]
+    usage: Value,
 }
 
 #[derive(Default)]
@@ -67,9 +78,7 @@ impl Turn {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 if let Some(usage) = chunk.meta.as_ref().and_then(|meta| meta.get("usage")) {
                     let (input, cached) = (count(&usage["inputTokens"]), count(&usage["cachedReadTokens"]));
-                    let usage = usage_of(input.saturating_sub(cached), cached, count(&usage["outputTokens"]));
-                    self.counts |= usage != Usage::default();
-                    self.bill(usage, meter);
+                    self.counted(usage_of(input.saturating_sub(cached), cached, count(&usage["outputTokens"])), meter);
                 }
                 if let ContentBlock::Text(words) = chunk.content {
                     self.made_bytes += words.text.len();
@@ -79,6 +88,7 @@ impl Turn {
             SessionUpdate::AgentThoughtChunk(schema::ContentChunk { content: ContentBlock::Text(words), .. }) => {
                 self.made_bytes += words.text.len();
             }
+            SessionUpdate::TokenUsage(update) => self.counted(itemised(&update.usage), meter),
             SessionUpdate::ToolCall(call) => return self.progressed(call.into(), meter),
             SessionUpdate::ToolCallUpdate(update) => return self.progressed(update, meter),
             _ => {}
@@ -153,12 +163,13 @@ impl Turn {
     }
 
     /// `None` if the turn was interrupted, and has no reply.
-    pub fn ended(&mut self, response: PromptResponse, meter: &mut Meter) -> Option<Event> {
+    pub fn ended(&mut self, response: TurnEnd, meter: &mut Meter) -> Option<Event> {
         self.open.clear();
-        if let Some(total) = response.usage.filter(|total| !self.counts && total.input_tokens + total.output_tokens > 0)
-        {
-            let mut usage = usage_of(total.input_tokens, total.cached_read_tokens.unwrap_or(0), total.output_tokens);
-            usage.cache_write_tokens = total.cached_write_tokens.unwrap_or(0);
+        let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens] =
+            ["inputTokens", "cachedReadTokens", "cachedWriteTokens", "outputTokens"]
+                .map(|it| count(&response.usage[it]));
+        if !self.counts && input_tokens + output_tokens > 0 {
+            let usage = Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens };
             meter.catch_up(&mut self.billed, usage);
             (self.seen_bytes, self.new_bytes, self.made_bytes) = (self.seen_bytes + self.new_bytes, 0, 0);
         }
@@ -191,6 +202,11 @@ impl Turn {
         Some(take(&mut self.text)).filter(|text| !text.is_empty()).map(Block::Text).into_iter().collect()
     }
 
+    fn counted(&mut self, usage: Usage, meter: &mut Meter) {
+        self.counts |= usage != Usage::default();
+        self.bill(usage, meter);
+    }
+
     fn bill(&mut self, usage: Usage, meter: &mut Meter) {
         self.billed += usage;
         meter.usage += usage;
@@ -199,6 +215,16 @@ impl Turn {
 
 fn usage_of(input_tokens: u64, cache_read_tokens: u64, output_tokens: u64) -> Usage {
     Usage { input_tokens, cache_read_tokens, cache_write_tokens: 0, output_tokens }
+}
+
+/// Each count is a part of a larger one, and only the total is required. What is not itemised counts as the dearest.
+fn itemised(usage: &schema::Usage) -> Usage {
+    let total = usage.total_tokens;
+    let input = usage.input_tokens.unwrap_or_else(|| total.saturating_sub(usage.output_tokens.unwrap_or(total)));
+    let [cache_read_tokens, cache_write_tokens] =
+        [usage.cached_read_tokens, usage.cached_write_tokens].map(Option::unwrap_or_default);
+    let input_tokens = input.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens);
+    Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens: total.saturating_sub(input) }
 }
 
 /// The object that is all of `text`, or all of its last code block.
