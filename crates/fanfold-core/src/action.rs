@@ -10,12 +10,26 @@ use crate::{Question, TreeAction, is_default, shell_word};
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Sh(Sh),
-    Read { path: String },
-    Write { path: String, text: String },
-    Glob { pattern: String },
+    Read {
+        path: String,
+    },
+    Write {
+        path: String,
+        text: String,
+    },
+    Glob {
+        pattern: String,
+    },
     Now,
     Ask(Question),
     Tree(TreeAction),
+    /// Whether the item is this run's to handle, which outside a series it always is.
+    Once {
+        key: String,
+    },
+    Handled {
+        key: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +79,8 @@ impl Action {
             Self::Now => "now".into(),
             Self::Ask(question) => question.text.clone(),
             Self::Tree(action) => action.headline(),
+            Self::Once { key } => format!("once {key}"),
+            Self::Handled { key } => format!("handled {key}"),
         }
     }
 
@@ -73,7 +89,8 @@ impl Action {
         match self {
             Self::Sh(_) => json!({ "code": 0, "stdout": "ok", "stderr": "" }),
             Self::Read { .. } => "ok".into(),
-            Self::Write { .. } => Value::Null,
+            Self::Write { .. } | Self::Handled { .. } => Value::Null,
+            Self::Once { .. } => true.into(),
             Self::Glob { .. } => json!(["file-1", "file-2"]),
             Self::Now => 0.into(),
             Self::Ask(question) => question.placeholder(),

@@ -137,6 +137,12 @@ pub trait Host: Send + Sync {
 #[serde(tag = "doing", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Activity {
     Thinking,
+    /// A long reply is still arriving. It is said again every few seconds, so that its absence means silence.
+    Streaming,
+    /// A request is held back, by a model's rate limit or by the cost ceiling.
+    Throttled {
+        reason: String,
+    },
     /// Waiting for room on this machine. Its `timeoutMs` stands still until it does something else.
     Queued,
     /// The same, where no worker can take it up. The reason includes the remedy.

@@ -63,6 +63,13 @@ impl Claim {
         let inside = Glob::exactly(folder).inside();
         self.globs.iter().any(|glob| glob.overlaps(&inside))
     }
+
+    /// Whether it reaches into `folder` by a name of its own, and not merely because `**` passes through.
+    pub fn singles_out(&self, folder: &str) -> bool {
+        let path = Glob::exactly(folder);
+        let leads_there = |start: &[Piece<Name>]| start.last() != Some(&Piece::Many) && paths_meet(start, &path.0);
+        self.reaches_into(folder) && self.globs.iter().any(|it| (1..=it.0.len()).any(|end| leads_there(&it.0[..end])))
+    }
 }
 
 impl fmt::Display for Claim {
@@ -86,7 +93,7 @@ impl Glob {
 
     /// Whether some path matches both. It errs only towards yes, where two `[…]` or `?` meet.
     pub fn overlaps(&self, other: &Self) -> bool {
-        meet(&self.0, &other.0, |ours, theirs| meet(ours, theirs, Letter::meets))
+        paths_meet(&self.0, &other.0)
     }
 
     /// The leading names that hold no wildcard, each with a slash. Of two globs that overlap, one's starts the other's.
@@ -115,6 +122,10 @@ impl Letter {
             _ => true,
         }
     }
+}
+
+fn paths_meet(ours: &[Piece<Name>], theirs: &[Piece<Name>]) -> bool {
+    meet(ours, theirs, |ours, theirs| meet(ours, theirs, Letter::meets))
 }
 
 /// Whether some sequence fits both patterns.

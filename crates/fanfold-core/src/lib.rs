@@ -50,7 +50,7 @@ pub use report::{
 };
 pub use rule::Rule;
 pub use schema::{MAX_JSON_DEPTH, Sample, Schema, SchemaError, nests_too_deeply};
-pub use settings::{Settings, Tolerance};
+pub use settings::{Membership, Settings, Tolerance};
 pub use skill::Skill;
 pub use state::{CallState, CallStatus, Ledger, RunState};
 pub use text::{decode_text, excerpt};

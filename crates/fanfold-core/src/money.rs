@@ -107,11 +107,14 @@ impl ops::AddAssign for Usage {
 
 /// What one request came to. It settles that request's reservation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Bill {
     pub model: String,
     pub usage: Usage,
     pub cost: Cost,
+    /// How many dollars more it would have cost with no cache. Writing to the cache makes it negative.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_saving: f64,
     /// The model has no known price, so `cost` uses the dearest known one.
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: bool,

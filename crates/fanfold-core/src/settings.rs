@@ -35,6 +35,16 @@ pub struct Settings {
     /// The NATS servers through which calls go to workers. Never with a login.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nats: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<Membership>,
+}
+
+/// A run's place in a series of recurring runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    pub id: String,
+    /// The series' ceiling for any 24 hours. Each leg's `max_cost` comes from what is left of it.
+    pub daily: Cost,
 }
 
 impl Default for Settings {
@@ -55,6 +65,7 @@ impl Default for Settings {
             tolerate: Tolerance::Count(0),
             policy: Policy::default(),
             nats: None,
+            series: None,
         }
     }
 }

@@ -105,6 +105,13 @@ impl CallState {
     pub fn finished(&self) -> bool {
         matches!(self.status, CallStatus::Succeeded | CallStatus::Failed { .. })
     }
+
+    /// A request is under way, which may be that of a compaction.
+    fn think(&mut self) {
+        if self.status != CallStatus::Running(Activity::Compacting) {
+            self.status = CallStatus::Running(Activity::Thinking);
+        }
+    }
 }
 
 impl RunState {
@@ -170,9 +177,7 @@ impl RunState {
                 self.ledger.reserved += *cost;
                 self.update(*call, |call| {
                     call.reservation = *cost;
-                    if call.status != CallStatus::Running(Activity::Compacting) {
-                        call.status = CallStatus::Running(Activity::Thinking);
-                    }
+                    call.think();
                 });
             }
             Event::Billed { call, bill } => self.bill(*call, bill),
@@ -184,6 +189,7 @@ impl RunState {
                 let merged = branch.merged || known.is_some_and(|known| known.merged);
                 self.branches.insert(branch.name.clone(), Branch { merged, ..branch.clone() });
             }
+            Event::Progress { call, activity: Activity::Streaming } => self.update(*call, CallState::think),
             Event::Progress { call, activity } => {
                 self.update(*call, |call| call.status = CallStatus::Running(activity.clone()));
             }

@@ -190,13 +190,14 @@ pub fn find(id: &str) -> Option<Model> {
     Some(listed.map_or_else(|| vendor.unlisted(id), |(_, model)| *model))
 }
 
-/// How many dollars less these tokens cost at list prices than with no cache. Writes that nothing reads make it
-/// negative. `None` for a model with no listed price.
-pub fn cache_saving(id: &str, usage: Usage) -> Option<f64> {
-    let price = find(id).filter(|model| !model.estimated)?.price;
-    let uncached =
-        Usage { input_tokens: usage.prompt_tokens(), output_tokens: usage.output_tokens, ..Usage::default() };
-    Some(price.of(uncached).dollars() - price.of(usage).dollars())
+impl Model {
+    /// How many dollars more these tokens would cost with no cache. A price that is a guess claims no saving.
+    pub fn cache_saving(&self, usage: Usage) -> f64 {
+        let uncached =
+            Usage { input_tokens: usage.prompt_tokens(), output_tokens: usage.output_tokens, ..Usage::default() };
+        let (without, with) = (self.price.of(uncached), self.price.of(usage));
+        if self.estimated { 0.0 } else { (without.nanos() as f64 - with.nanos() as f64) / 1e9 }
+    }
 }
 
 fn bare(id: &str) -> &str {

@@ -3,10 +3,10 @@
 mod probe;
 mod search;
 
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use fanfold_core::{Activity, Bill, Cause, Cost, Effort, Failure, Halt, Host, Pause, Reply, Usage};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::search::Findings;
 use crate::{
@@ -30,6 +30,8 @@ const OUTAGE_PATIENCE: Duration = Duration::from_mins(10);
 const OUTAGE_PATIENCE_WITH_SUBSTITUTE: Duration = Duration::from_mins(1);
 /// Being told to wait longer than this is a spent quota, whatever the provider calls it.
 const LONGEST_THROTTLE: Duration = Duration::from_mins(1);
+/// A shorter wait at the gate is not worth a write to the journal.
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 /// A monthly limit has a reset time too, and a run that waited for it would seem to hang.
 const LONGEST_QUOTA_WAIT: Duration = Duration::from_hours(24);
 
@@ -152,7 +154,7 @@ impl<'a> Errand<'a> {
         let gate = &self.line.gate;
         let mut tries = Tries::new(stall, gate.score());
         loop {
-            let permit = self.admission().await?;
+            let permit = self.admission(&tries).await?;
             let fault = match self.send(tries.stall_window()).await? {
                 Some(Ok(reply)) => {
                     permit.answered();
@@ -173,7 +175,7 @@ impl<'a> Errand<'a> {
         }
     }
 
-    async fn admission(&self) -> Result<Permit<'a>, Miss> {
+    async fn admission(&self, tries: &Tries) -> Result<Permit<'a>, Miss> {
         loop {
             let closure = tokio::select! {
                 biased;
@@ -186,6 +188,8 @@ impl<'a> Errand<'a> {
                     self.line.gate.hurry();
                     continue;
                 }
+                // A request that has failed has said why it waits already.
+                closure = self.announce_wait(), if tries.count() == 0 => closure,
             };
             match closure {
                 Closure::Until { reset, message } if self.last_resort => {
@@ -201,6 +205,13 @@ impl<'a> Errand<'a> {
                 Closure::NoSuchModel(reason) => return Err(self.give_up(Cause::Unsupported, reason)),
             }
         }
+    }
+
+    /// Never returns, so that the request keeps its place at the gate.
+    async fn announce_wait<T>(&self) -> T {
+        sleep(NOTABLE_WAIT).await;
+        self.host.progress(Activity::Throttled { reason: format!("{} is turning requests away", self.line.name) });
+        pending().await
     }
 
     /// Reserves the worst case, sends the request once, and settles. `None` if the gate closed in the meantime.
@@ -248,6 +259,7 @@ impl<'a> Errand<'a> {
             model: name.clone(),
             usage: meter.usage,
             cost: meter.charged.unwrap_or_else(|| price.of(meter.usage) + fees),
+            cache_saving: model.cache_saving(meter.usage),
             estimated: is_guess && was_used && meter.charged.is_none(),
             notional: false,
             lost: meter.in_flight,

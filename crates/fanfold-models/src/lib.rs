@@ -15,11 +15,12 @@ pub mod local;
 mod openai;
 mod price;
 mod provider;
+mod pulse;
 mod retry;
 mod router;
 mod size;
 
-pub use catalog::cache_saving;
 pub use client::{Client, Findings, Unanswered};
 pub use provider::{Fault, Manner, Meter, Provider, Request, STRUCTURED_OUTPUT, Sending};
+pub use pulse::Pulse;
 pub use router::{DEFAULT_MODEL, Program, ProgramKind, ProviderStatus, Route, Router, RouterSetup, Wanted};

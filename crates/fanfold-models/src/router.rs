@@ -205,7 +205,8 @@ impl Router {
             None => (route.to_owned(), crate::catalog::SELF_HOSTED.unpriced(id)),
         };
         let estimated = model.estimated && usage != Usage::default();
-        Bill { model: name, usage, cost: model.price.of(usage), estimated, ..Bill::default() }
+        let (cost, cache_saving) = (model.price.of(usage), model.cache_saving(usage));
+        Bill { model: name, usage, cost, cache_saving, estimated, ..Bill::default() }
     }
 
     fn first_choice<'a>(&'a self, wanted: Wanted<'a>) -> Result<Choice<'a>, Refusal> {

@@ -26,7 +26,7 @@ const LABELS = {
 const { file, items, labels = LABELS, fix, json } = patterns.withDefaults(meta, args)
 if (!items === !file) throw new Error('give either --arg file=PATH or --arg items=JSON')
 const entries = items ?? (await patterns.readList(file))
-const tickets = entries.map((ticket, index) => ({ id: String(ticket?.id ?? ticket?.number ?? `#${index + 1}`), ticket }))
+const tickets = entries.map((ticket, index) => ({ id: String(ticket?.id ?? ticket?.number ?? `#${index + 1}`), content: ticket }))
 
 // The fixer can write and run commands, so it sees the reader's summary and never the ticket.
 async function mend({ id }, { summary }) {
@@ -38,23 +38,32 @@ async function mend({ id }, { summary }) {
   return acted.ok ? `${files.length > 0 ? `Changed on \`${workspace.branch}\`` : 'Left for a person'}: ${acted.value}` : acted
 }
 
-phase('Read')
-const { classified, dropped } = await patterns.classify(tickets, {
-  labels,
-  brief: `${patterns.roles.reader}\n\nA ticket is urgent only if serious harm is happening now: an outage, a break-in or lost data.`,
-  show: ({ ticket }) => fanfold.untrusted(ticket),
-  name: ({ id }) => id,
-  fields: {
-    urgent: { type: 'boolean' },
-    summary: { type: 'string', maxLength: 1000, description: 'The problem, in one short sentence.' },
-  },
-  act: fix ? { bug: mend } : {},
-  classifier: { model: 'sonnet', tools: [] },
-  label: 'read',
-})
+async function handle(ticket) {
+  const { classified, dropped } = await patterns.classify([ticket], {
+    labels,
+    brief: `${patterns.roles.reader}\n\nA ticket is urgent only if serious harm is happening now: an outage, a break-in or lost data.`,
+    show: ({ content }) => fanfold.untrusted(content),
+    name: ({ id }) => id,
+    fields: {
+      urgent: { type: 'boolean' },
+      summary: { type: 'string', maxLength: 1000, description: 'The problem, in one short sentence.' },
+    },
+    act: fix ? { bug: mend } : {},
+    classifier: { model: 'sonnet', tools: [] },
+    label: 'read',
+  })
+  return { ok: dropped.length === 0, classified, dropped }
+}
 
-const sorted = classified.map(({ item, answer, result }) => ({ id: item.id, ...answer, fix: result }))
-if (json) return { tickets: sorted, dropped }
+phase('Read')
+// With --every, a ticket is handled again only if it has changed, or was lost.
+const outcomes = await Promise.all(tickets.map(ticket => fanfold.once(JSON.stringify(ticket.content), () => handle(ticket))))
+const handled = outcomes.filter(Boolean)
+const repeats = tickets.filter((_, index) => !outcomes[index]).map(({ id }) => id)
+const dropped = handled.flatMap(outcome => outcome.dropped)
+
+const sorted = handled.flatMap(({ classified }) => classified).map(({ item, answer, result }) => ({ id: item.id, ...answer, fix: result }))
+if (json) return { tickets: sorted, repeats, dropped }
 const lines = chosen => sorted.filter(chosen).map(ticket => `${ticket.id}: ${ticket.summary}\n${ticket.fix ?? ''}`)
 return patterns.report({
   title: 'Triage',
@@ -62,6 +71,7 @@ return patterns.report({
   sections: {
     Urgent: lines(({ urgent }) => urgent),
     ...Object.fromEntries(Object.keys(labels).map(name => [`Labelled ${name}`, lines(({ label }) => label === name)])),
+    'Skipped as seen before': repeats.join(', '),
   },
   dropped,
 })

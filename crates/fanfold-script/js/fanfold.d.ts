@@ -111,7 +111,7 @@ declare namespace Fanfold {
 
   /** Why an agent was lost. `agent()` throws for the last four, and gives `null` for the rest. */
   type Cause =
-    | 'api_error' | 'refusal' | 'timeout' | 'max_turns' | 'context' | 'stopped' | 'internal'
+    | 'api_error' | 'refusal' | 'timeout' | 'max_turns' | 'context' | 'stopped' | 'internal' | 'conflict'
     | 'stalled' | 'schema' | 'budget' | 'unsupported'
   type Failure = { ok: false; cause: Cause | (string & {}); message: string }
   type Attempt<T> = { ok: true; value: T } | Failure
@@ -138,6 +138,8 @@ declare namespace Fanfold {
 
   interface CommandOptions extends Placed {
     cwd?: string
+    /** The pool of workers that runs it. */
+    pool?: string
     stdin?: string
     /** 30 minutes by default. */
     timeoutMs?: number

@@ -25,6 +25,7 @@ export interface Thrown {
 export interface Modules {
   inspect: typeof import('./inspect.js')
   locale: typeof import('./locale.js')
+  once: typeof import('./once.js')
   'patterns/index.js': typeof import('./patterns/index.js')
 }
 

@@ -152,11 +152,14 @@ function scope(args, depth, current) {
     return tree
   }
 
+  /** @type {(key: unknown, work: unknown) => Promise<unknown>} */
+  const once = (key, work) => use('once').once(step, key, work)
+
   const steps = Object.fromEntries(STEPS.map(name => [name, step(name)]))
   // A scope of its own for each use of a pattern keeps its later calls in the phase that it began in.
   const flow = () => /** @type {any} */ ({ ...scope(undefined, depth, current), parallel, log, budget })
   const patterns = lazily(() => use('patterns/index.js').library(flow))
-  return { agent, args, fanfold: { attempt, session, worktree, untrusted, ...steps }, patterns, phase, workflow }
+  return { agent, args, fanfold: { attempt, once, session, worktree, untrusted, ...steps }, patterns, phase, workflow }
 }
 
 /** @type {(make: () => object) => object} An object that is made when it is first touched. */

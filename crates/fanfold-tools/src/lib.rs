@@ -27,11 +27,15 @@ mod toolbox;
 mod web;
 
 pub use helper::{HELPER_COMMAND, helper_main};
-pub use hooks::{Cleared, Use, pin_scripts};
+pub use hooks::{
+    Cleared, Use, pin_scripts,
+    scripts::{changed as changed_script, pinned as pinned_scripts},
+};
 pub use mcp::{McpTool, Server, is_fanfold, pin_server_scripts};
 pub use program::{Lines, Supervised};
 pub use sandbox::{Guest, available_sandbox, sandbox_advice};
 pub use scrub::scrub;
+pub use shell::{Leftovers, NO_LAYERS};
 pub use steps::{Errand, Trouble};
 pub use tool::{NAMES, Tool};
 pub use toolbox::{Access, Output, Setup, Toolbox};

@@ -13,7 +13,7 @@ use fanfold_core::{Ban, Content, Denial, Footprint, Guards, Hit, Policy, Skill};
 use serde_json::Value;
 
 use crate::{
-    Guest, Lines, SearchFault, Supervised, Tool, arguments::Arguments, bounds::Bounds, files, permissions,
+    Guest, Leftovers, Lines, SearchFault, Supervised, Tool, arguments::Arguments, bounds::Bounds, files, permissions,
     rejection::Rejection, search, shell::Shell, skills, web::Web,
 };
 
@@ -136,6 +136,18 @@ impl Toolbox {
         access: Access,
         cancelled: impl Future<Output = ()> + Send,
     ) -> Output {
+        self.run_after(&Leftovers::default(), tool, input, access, cancelled).await
+    }
+
+    /// The same for one of an agent's calls, whose commands find the build output of its earlier ones.
+    pub async fn run_after(
+        &self,
+        leftovers: &Leftovers,
+        tool: Tool,
+        input: &Value,
+        access: Access,
+        cancelled: impl Future<Output = ()> + Send,
+    ) -> Output {
         let bounds = self.drawn().await;
         let mut footprint = Footprint::default();
         let result = async {
@@ -147,7 +159,7 @@ impl Toolbox {
                 Tool::Write => files::write(bounds, arguments, access, footprint).await,
                 Tool::Grep => search::grep(bounds, arguments, footprint, cancelled).await,
                 Tool::Glob => search::glob(bounds, arguments, footprint, cancelled).await,
-                Tool::Bash => self.shell().run(bounds, arguments, access, footprint, cancelled).await,
+                Tool::Bash => self.shell().run(bounds, arguments, access, leftovers, footprint, cancelled).await,
                 Tool::WebFetch => self.web.fetch(&self.setup, arguments, cancelled).await,
                 Tool::Skill => skills::load(bounds, arguments),
                 Tool::WebSearch => Err(Rejection::failed("A search needs a search server or a model's provider.")),

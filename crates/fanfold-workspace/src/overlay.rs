@@ -18,15 +18,46 @@ use crate::{
 };
 
 /// Build output, whether or not a project has thought to ignore it.
-const CACHES: [&str; 2] = ["__pycache__", "node_modules"];
+const CACHES: [&str; 6] = ["__pycache__", "node_modules", ".venv", ".tox", ".hypothesis", ".gradle"];
+/// What builds and tests leave lying about. A `*` stands for the start or the end of a name.
+#[rustfmt::skip]
+const LITTER: &[&str] = &[
+    "*.egg-info", "*.gcda", "*.gcno", "*.profraw", "*.pyc", "*.tsbuildinfo", ".coverage", ".coverage.*", ".eslintcache",
+    ".nyc_output", ".phpunit.result.cache", "coverage.out", "coverage.xml", "htmlcov", "junit.xml", "lcov.info",
+];
+/// These may be a project's own, so they are litter only while they are new.
+const LITTER_IF_NEW: &[&str] = &["*.class", "*.o", "a.out", "build", "coverage", "dist", "test-results"];
+/// So may these, which tools also write out again unchanged.
+const LOCKS: &[&str] = &["*.lock", "package-lock.json", "pnpm-lock.yaml", "go.sum"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Alteration {
     /// A file or a link.
     Written,
+    /// Written, and then as it was before.
+    Touched,
     Removed,
     FolderMade,
     FolderRemoved,
+    /// A folder of output that was not looked into.
+    Unexamined,
+}
+
+/// What a path is to the project. All that is in a folder ranks at least as high as the folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Source,
+    /// Git would show it, but it has the name of a build's by-product.
+    Litter,
+    /// Git ignores it, or it is in a cache.
+    Ignored,
+}
+
+/// Which folders of output to look into.
+pub trait Interest {
+    fn reaches_into(&self, folder: &Path) -> bool;
+    /// Asked of a cache or a new ignored folder, of which a part is worse than none.
+    fn singles_out(&self, folder: &Path) -> bool;
 }
 
 #[derive(Debug)]
@@ -34,22 +65,20 @@ pub struct Altered {
     /// From the root.
     pub path: PathBuf,
     pub how: Alteration,
-    /// Git ignores it, or it is in a cache.
-    pub ignored: bool,
+    pub role: Role,
 }
 
 struct Comparison<'a> {
     upper: &'a Path,
     root: &'a Path,
-    wanted: &'a dyn Fn(&Path) -> bool,
+    interest: &'a dyn Interest,
     found: Vec<Altered>,
 }
 
-/// What `upper` changes in `root`, in an order in which it can be done. Both have their links resolved. An ignored
-/// folder that is not `wanted` counts as one change.
-pub fn overlay_changes(upper: &Path, root: &Path, wanted: &dyn Fn(&Path) -> bool) -> io::Result<Vec<Altered>> {
-    let mut comparison = Comparison { upper, root, wanted, found: Vec::new() };
-    comparison.folder(Path::new(""), &Ignores::above(root), false, false)?;
+/// What `upper` changes in `root`, in an order in which it can be done. Both have their links resolved.
+pub fn overlay_changes(upper: &Path, root: &Path, interest: &dyn Interest) -> io::Result<Vec<Altered>> {
+    let mut comparison = Comparison { upper, root, interest, found: Vec::new() };
+    comparison.folder(Path::new(""), &Ignores::above(root), Role::Source, false)?;
     Ok(comparison.found)
 }
 
@@ -65,7 +94,7 @@ pub fn unlock_folders(top: &Path) {
 
 impl Comparison<'_> {
     /// In a folder that was `replaced`, whatever the upper one lacks is gone.
-    fn folder(&mut self, path: &Path, outer: &Ignores, ignored: bool, replaced: bool) -> io::Result<()> {
+    fn folder(&mut self, path: &Path, outer: &Ignores, rank: Role, replaced: bool) -> io::Result<()> {
         if path.iter().count() > MAX_DEPTH {
             return Err(io::Error::other(format!("folders are nested more than {MAX_DEPTH} deep")));
         }
@@ -80,31 +109,46 @@ impl Comparison<'_> {
             let new = kind(&after, name).filter(|kind| kind.is_dir() || kind.is_file() || kind.is_symlink());
             let (old, path) = (kind(&before, name), path.join(name));
             let [was_folder, is_folder] = [old, new].map(|kind| kind.is_some_and(FileType::is_dir));
-            let ignored = ignored || rules.ignore(&place.join(name), was_folder || is_folder) || self.is_cache(&path);
-            let altered = |how| Altered { path: path.clone(), how, ignored };
-            if ignored && (was_folder || is_folder) && !(self.wanted)(&path) {
-                self.found.push(altered(Alteration::FolderMade));
+            let has_folder = was_folder || is_folder;
+            let is_cache = rank < Role::Ignored && self.is_cache(&path);
+            let role = if is_cache || rules.ignore(&place.join(name), has_folder) {
+                Role::Ignored
+            } else if is_among(LITTER, name)
+                || old.is_none() && (is_among(LITTER_IF_NEW, name) || is_among(LOCKS, name))
+            {
+                rank.max(Role::Litter)
+            } else {
+                rank
+            };
+            let altered = |how| Altered { path: path.clone(), how, role };
+            let is_all_or_none = is_cache || !was_folder && role == Role::Ignored && rank < role;
+            let is_wanted =
+                || if is_all_or_none { self.interest.singles_out(&path) } else { self.interest.reaches_into(&path) };
+            if role > Role::Source && has_folder && !is_wanted() {
+                self.found.push(altered(Alteration::Unexamined));
                 continue;
             }
             if was_folder && !is_folder {
-                self.folder(&path, &rules, ignored, true)?;
+                self.folder(&path, &rules, role, true)?;
                 self.found.push(altered(Alteration::FolderRemoved));
             } else if old.is_some() && !was_folder && (is_folder || new.is_none()) {
                 self.found.push(altered(Alteration::Removed));
             }
             if is_folder {
                 self.found.extend((!was_folder).then(|| altered(Alteration::FolderMade)));
-                self.folder(&path, &rules, ignored, replaced)?;
+                self.folder(&path, &rules, role, replaced)?;
             } else if new.is_some() && !(old == new && self.is_same(&path).unwrap_or(false)) {
                 self.found.push(altered(Alteration::Written));
+            } else if new.is_some() && !is_among(LOCKS, name) {
+                self.found.push(altered(Alteration::Touched));
             }
         }
         Ok(())
     }
 
     fn is_cache(&self, path: &Path) -> bool {
-        let is_tagged = |top: &Path| open_exact(&top.join(path).join("CACHEDIR.TAG")).is_ok();
-        CACHES.iter().any(|name| path.ends_with(name)) || is_tagged(self.upper) || is_tagged(self.root)
+        CACHES.iter().any(|name| path.ends_with(name))
+            || [self.upper, self.root].iter().any(|top| is_tagged_cache(&top.join(path)))
     }
 
     /// Opening a file for writing is enough to copy it up.
@@ -129,6 +173,19 @@ impl Comparison<'_> {
         }
         Ok(true)
     }
+}
+
+/// Whether the folder's maker, such as Cargo, has marked it as holding only what it can make again.
+pub fn is_tagged_cache(folder: &Path) -> bool {
+    open_exact(&folder.join("CACHEDIR.TAG")).is_ok()
+}
+
+fn is_among(patterns: &[&str], name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    patterns.iter().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+        None => name == *pattern,
+    })
 }
 
 fn open_folder(path: &Path) -> Option<File> {

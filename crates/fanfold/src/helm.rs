@@ -7,7 +7,9 @@ use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::mpsc;
 
 use crate::{
+    notify::Notifier,
     runs::{RunFolder, control},
+    series::Turn,
     signals,
     ui::Ui,
 };
@@ -15,6 +17,9 @@ use crate::{
 pub struct Helm {
     pub sender: mpsc::UnboundedSender<Control>,
     pub controls: mpsc::UnboundedReceiver<Control>,
+    pub notifier: Notifier,
+    /// Held by a run of a series, once it has waited for it.
+    pub turn: Option<Turn>,
     listening: io::Result<control::Listening>,
 }
 
@@ -23,7 +28,18 @@ impl Helm {
     pub fn take(run: &RunFolder) -> Self {
         let (sender, controls) = mpsc::unbounded_channel();
         signals::forward(&sender);
-        Self { listening: control::listen(run, sender.clone()), sender, controls }
+        Self {
+            listening: control::listen(run, sender.clone()),
+            sender,
+            controls,
+            notifier: Notifier::of(run),
+            turn: None,
+        }
+    }
+
+    /// Lets the run go, and leaves what can tell of its end.
+    pub fn release(self) -> Notifier {
+        self.notifier
     }
 
     pub fn notice(&self) -> Option<String> {

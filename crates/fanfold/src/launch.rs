@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use fanfold_agents::{Builtin, BuiltinSetup, DryRun, Steps, Trees, TreesSetup};
 use fanfold_cluster::Cluster;
-use fanfold_core::{Backend, Change, Digest, Launch, RunState, Sandbox, ScriptError, Settings};
+use fanfold_core::{Backend, Change, Digest, Ending, Launch, Pause, RunState, Sandbox, ScriptError, Settings};
 use fanfold_engine::{Journal, Leg, LegEnd, Past, STEPS_AT_ONCE, Surroundings};
 use fanfold_models::Router;
 use fanfold_script::Script;
@@ -16,6 +16,7 @@ use crate::{
     options::OutputFlags,
     revisit::Revisit,
     runs::{RunFolder, RunLock},
+    series::Turn,
     site::Site,
     ui::{Progress, Ui},
 };
@@ -80,6 +81,10 @@ impl Order {
         })
     }
 
+    pub fn agent_ceiling(&self, router: &Router) -> u64 {
+        self.settings.agent_ceiling(!self.settings.dry_run && (self.settings.nats.is_some() || router.metered()))
+    }
+
     pub fn leg(&self, past: Past, router: &Router) -> Leg {
         let earlier_files = past.state.final_workspace.as_ref().is_some_and(|workspace| workspace.files.is_some());
         let Revisit { redo, keep_stale, keep_failed, held } = self.revisit.clone();
@@ -105,7 +110,7 @@ impl Order {
             held,
         };
         launch.changes = changes(&past.state, &launch);
-        let max_agents = self.settings.agent_ceiling(!self.settings.dry_run && (is_remote || router.metered()));
+        let max_agents = self.agent_ceiling(router);
         let unset = self.settings.policy.pass_env.iter().filter(|name| !is_remote && std::env::var_os(name).is_none());
         let misnamed = self.misnamed_models(router).map(|error| format!("a real run would be refused: {error}"));
         let notices = launch
@@ -191,10 +196,19 @@ impl Order {
         lock.mark_launched();
         make_room_for(self.settings.slots() + STEPS_AT_ONCE);
         let mut helm = Helm::take(run);
+        helm.turn = Turn::take(&mut self, (run, &opened.1.state), &mut helm.controls, ui).await?;
+        // A run that has its series' turn pauses rather than wait for a person.
+        let ui = if helm.turn.is_some() { &ui.unattended() } else { ui };
         let state = self.legs(run, opened, &mut helm, output, ui).await?;
-        drop((helm, lock));
+        let mut notifier = helm.release();
+        drop(lock);
         let printed = ui.result(&run.id, &state, output);
         ui.summary(&run.id, &state);
+        // A detached run is live until its watchdog has let it go, so the watchdog tells of its end.
+        if !output.detach {
+            notifier.ended(&state);
+        }
+        notifier.finish(ui).await;
         printed.map(|()| exit_code(&state))
     }
 
@@ -215,13 +229,23 @@ impl Order {
             }
             leg.notices.extend(helm.notice());
             let (backend, cluster) = self.backend(run, router, &mut leg.notices);
+            let backend = if let Some(turn) = &helm.turn { turn.remembering(backend) } else { backend };
             let mut progress = Progress::new(ui, output.events, helm.sender.clone());
-            let LegEnd { state, again } =
-                fanfold_engine::run(leg, journal, backend, self.site.clone(), &mut helm.controls, &mut progress)
-                    .await?;
+            let LegEnd { state, again } = fanfold_engine::run(
+                leg,
+                journal,
+                backend,
+                self.site.clone(),
+                &mut helm.controls,
+                &mut helm.notifier.watching(&mut progress),
+            )
+            .await?;
             progress.finish(&state);
             if let Some(cluster) = cluster {
                 crate::workers::tell_of_leftovers(cluster.close(&state).await, ui);
+            }
+            if again.is_none() && ui.can_ask() && matches!(state.ending, Some(Ending::Paused(Pause::Needs(_)))) {
+                helm.notifier.ended(&state);
             }
             if again.is_none() && !self.settle_pause(&state, helm, ui).await {
                 return Ok(state);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fanfold_cluster::Address;
-use fanfold_core::{Cost, Effort, Policy, Rule, Sandbox, Settings, Tolerance};
+use fanfold_core::{Cost, Effort, Membership, Policy, Rule, Sandbox, Settings, Tolerance};
 
 #[derive(clap::Args, Default)]
 pub struct SettingsFlags {
@@ -93,6 +93,7 @@ impl SettingsFlags {
             no_project_config: self.no_project_config || settings.no_project_config,
             config_from: self.config_from.clone().or(settings.config_from),
             max_cost: self.max_cost.unwrap_or(settings.max_cost),
+            series: settings.series.map(|it| Membership { daily: self.max_cost.unwrap_or(it.daily), ..it }),
             max_agents: self.max_agents.or(settings.max_agents),
             budget: self.budget.or(settings.budget),
             tolerate: self.tolerate.unwrap_or(settings.tolerate),

@@ -22,7 +22,7 @@ export function controlsFor(run, call) {
 function runControls(run) {
   const retry = /** @type {const} */ ({ action: 'retry' })
   const warning = 'Results that still hold are reused, and the rest is paid for.'
-  const retryFailed = run.agents.failed > 0 && { label: 'Retry failed', steering: retry, warning }
+  const retryFailed = run.failures.some(({ call, recoveredBy }) => call && !recoveredBy) && { label: 'Retry failed', steering: retry, warning }
   if (!run.live) return [run.result === null ? { label: 'Resume', steering: retry, warning } : retryFailed]
   return [
     retryFailed,
@@ -40,9 +40,10 @@ function callControls(run, call) {
     return [{ label: grave ? 'Run again' : 'Retry', steering: to('retry'), grave, warning }]
   }
   if (call.stance === 'asking') return []
-  const warning = 'It goes on from its last turn.'
+  const grave = isAtWork(call) && call.stance !== 'throttled'
+  const warning = `${grave ? 'What it has under way is cut off and done again. ' : ''}It goes on from its last turn.`
   return [
-    call.stance !== 'queued' && { label: isAtWork(call) ? 'Retry' : 'Resume', steering: to('retry'), warning },
+    call.stance !== 'queued' && { label: isAtWork(call) ? 'Retry' : 'Resume', steering: to('retry'), grave, warning },
     run.live && call.stance !== 'paused' && { label: 'Pause', steering: to('pause'), warning: 'It waits until you resume it.' },
     run.live && { label: 'Stop', steering: to('stop'), grave: true, warning: 'The script goes on without its result.' },
   ]

@@ -45,14 +45,14 @@ function sharesCard(title, noun, whole, shares) {
 
 /** @param {Run} run */
 function savingsCard({ usage, saved, agents }) {
-  const cache = saved.cacheUsd ?? 0
+  const cache = saved.cacheUsd
   const whole = usage.costUsd + Math.max(cache, 0) + saved.resumeUsd
   const read = promptTokens(usage)
   const cached = `${percent(usage.cacheReadTokens, read)} of ${tokens(read)} prompt tokens came from the cache`
   /** @type {[kind: string, name: string, dollars: number, note: string][]} */
   const parts = [
     ['working', 'Spent', usage.costUsd, usage.lostUsd ? `Requests lost in flight may add up to ${money(usage.lostUsd)}.` : 'Over every leg of the run.'],
-    ['done', 'Saved by caching', cache, `${cached}${saved.cacheUsd === null ? ', at no listed price.' : '. At list prices, less the cost of writing to it.'}`],
+    ['done', 'Saved by caching', cache, `${cached}. Writing to it is deducted${usage.estimated ? ', and models with no known price are left out' : ''}.`],
     ['reused', 'Saved by resume', saved.resumeUsd, agents.replayed > 0
       ? `${plural(agents.replayed, 'result')} reused, which had taken agents ${duration(saved.resumeMs)}.`
       : 'No result has been reused.'],

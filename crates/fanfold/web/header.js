@@ -50,7 +50,7 @@ function statistics({ agents, usage, saved, ceiling, clock, resumes, barriers })
   const stragglers = calls.filter(call => call.lag !== null).length
   const counted = (/** @type {number} */ count, /** @type {string} */ word) => count > 0 && `${figure(count)} ${word}`
   const some = (/** @type {number} */ count, /** @type {string} */ noun) => count > 0 && plural(count, noun)
-  const cache = saved.cacheUsd ?? 0
+  const cache = saved.cacheUsd
   return [
     statistic('Agents', [figure(agents.succeeded), h('small', {}, ` of ${figure(agents.total)}`)],
       dotted(counted(atWork, 'at work'), counted(agents.unfinished - atWork, 'unfinished'), counted(agents.failed, 'failed')) || 'none failed',

@@ -77,7 +77,7 @@ function callFacts({ id, phase, stance, text, model, usage, cost, attempts, took
   const cached = usage.cacheReadTokens > 0 ? ` (${percent(usage.cacheReadTokens, read)} cached)` : ''
   return [
     ...fact('State', h('span', stance, dotted(text, quietMs !== null && `last active ${duration(quietMs)} ago`))),
-    ...fact('Call', dotted(id, phase, model, tookMs !== null && duration(tookMs), attempts > 1 && plural(attempts, 'attempt'))),
+    ...fact('Call', dotted(id, phase, model, attempts > 1 && `attempt ${attempts}`, tookMs !== null && duration(tookMs))),
     ...fact('Cost', !step && dotted(money(cost), `${tokens(read)} tokens in${cached}, ${tokens(usage.outputTokens)} out`)),
     ...fact('On resume', reason),
   ]

@@ -10,7 +10,8 @@ const LINE_HEIGHT = 24
 const SLAB_LINES = 12
 const BAR_THICKNESS = 10
 const NEARBY_LINES = 120
-const QUIET_MS = 5000
+/** A reply that is arriving gives a sign of life every ten seconds. */
+const QUIET_MS = 15_000
 
 /** @type {Record<string, (call: Call) => boolean>} */
 export const FILTERS = {

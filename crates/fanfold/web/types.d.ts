@@ -59,7 +59,7 @@ interface Run {
   byModel: Share[]
   byPhase: Share[]
   phases: Phase[]
-  saved: { cacheUsd: number | null, resumeUsd: number, resumeMs: number }
+  saved: { cacheUsd: number, resumeUsd: number, resumeMs: number }
   resumes: { at: number, idleMs: number }[]
   barriers: Barrier[]
 }

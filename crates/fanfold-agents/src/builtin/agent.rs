@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fanfold_core::{Footprint, Halt, Host, Job, Turn};
 use fanfold_models::{Request, Unanswered};
-use fanfold_tools::Tool;
+use fanfold_tools::{Leftovers, NO_LAYERS, Tool};
 use serde_json::Value;
 
 use super::{
@@ -22,25 +22,39 @@ pub struct Agent<'a> {
     pub kit: Arc<Kit>,
     pub client: Dispatch<'a>,
     pub conversation: Conversation,
+    pub leftovers: Leftovers,
     max_turns: Option<u32>,
 }
 
 impl<'a> Agent<'a> {
     /// Records all that opens the attempt at once, so that it is stored together.
-    pub fn begin(backend: &'a Builtin, job: Job, kit: Arc<Kit>, client: Dispatch<'a>, host: &'a dyn Host) -> Self {
+    pub async fn begin(
+        backend: &'a Builtin,
+        job: Job,
+        kit: Arc<Kit>,
+        client: Dispatch<'a>,
+        host: &'a dyn Host,
+    ) -> Self {
+        let needs_layers = kit.allowance.guards.claim.is_some()
+            && !kit.allowance.access.read_only
+            && kit.allowance.tools.contains(&Tool::Bash);
+        let lacks_layers = needs_layers && !Box::pin(kit.toolbox.has_layers()).await;
         let Job { call, earlier, turns, note, .. } = job;
         let definition = call.definition.as_deref();
         let max_turns = call.max_turns.or_else(|| definition?.max_turns);
         let mut conversation = Conversation::default();
         let fresh = !turns.iter().any(|turn| matches!(turn, Turn::Task(_)));
         earlier.into_iter().chain(turns).for_each(|turn| conversation.push(turn));
-        let mut agent = Self { backend, host, kit, client, conversation, max_turns };
+        let mut agent = Self { backend, host, kit, client, conversation, leftovers: Leftovers::default(), max_turns };
 
         if fresh {
             agent.renew_preamble();
             agent.record(Turn::Task(call.prompt.clone()));
             if let Some(claim) = &agent.kit.allowance.guards.claim {
-                agent.record(Turn::Note(words::claim(claim)));
+                agent.record(Turn::Note(words::claim(claim, lacks_layers)));
+            }
+            if lacks_layers {
+                host.notice(NO_LAYERS.into());
             }
             if let (Some(definition), missing @ [_, ..]) = (definition, &agent.kit.allowance.missing[..]) {
                 host.notice(format!(

@@ -144,9 +144,10 @@ impl Backend for Builtin {
         let (call, planned) = (job.call.clone(), job.plan.model.clone());
         let wanted = wanted(Some(&planned), &call, &kit);
         let client = Dispatch::new(&self.router, programs, wanted, kit.allowance.access)?;
-        let mut agent = Agent::begin(self, job, kit, client, host);
+        let mut agent = Agent::begin(self, job, kit, client, host).await;
         let outcome = agent.work().await;
         agent.client.close().await;
+        agent.kit.toolbox.pass_on(&agent.leftovers).await;
         outcome
     }
 }

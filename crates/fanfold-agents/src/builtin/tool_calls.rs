@@ -118,9 +118,10 @@ impl Agent<'_> {
         let (toolbox, using) = (&self.kit.toolbox, Use { tool: Some(tool), call, host: self.host });
         let cleared = match toolbox.clear(using).await {
             Ok(cleared) => cleared,
-            Err(output) => return output,
+            Err(output) => return *output,
         };
-        let mut output = toolbox.run(tool, &cleared.input, self.kit.allowance.access, self.host.cancelled()).await;
+        let access = self.kit.allowance.access;
+        let mut output = toolbox.run_after(&self.leftovers, tool, &cleared.input, access, self.host.cancelled()).await;
         toolbox.follow_up(using, cleared, &mut output).await;
         output
     }
@@ -129,7 +130,7 @@ impl Agent<'_> {
         let (toolbox, using) = (&self.kit.toolbox, Use { tool: Some(Tool::WebSearch), call, host: self.host });
         let cleared = match toolbox.clear(using).await {
             Ok(cleared) => cleared,
-            Err(output) => return self.host.cancelled().now_or_never().map_or(Ok(output), |()| Err(Halt::Stopped)),
+            Err(output) => return self.host.cancelled().now_or_never().map_or(Ok(*output), |()| Err(Halt::Stopped)),
         };
         let found = self.search(&ToolCall { input: cleared.input.clone().into_owned(), ..call.clone() }).await?;
         let mut output = found.map_or_else(error, |text| Output { is_error: false, ..error(text) });

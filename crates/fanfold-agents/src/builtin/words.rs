@@ -38,11 +38,13 @@ pub const SKILLS: &str = "# Skills\n\nIf one of these fits your task, load it fi
 pub const READ_ONLY: &str = "You may not change any file in the working folder.";
 
 /// It follows the task, since a system prompt that differed for each agent could not be cached.
-pub fn claim(files: &impl std::fmt::Display) -> String {
-    format!(
-        "You may change only these files: [{files}]. Whatever a command writes elsewhere, build output included, is gone \
-         when it ends, so build and test in one command."
-    )
+pub fn claim(files: &impl std::fmt::Display, lacks_layers: bool) -> String {
+    let commands = if lacks_layers {
+        "Change them with Edit and Write, since commands can write only in $TMPDIR."
+    } else {
+        "You can build and test, though only your own commands see the output."
+    };
+    format!("You may change only these files: [{files}]. {commands}")
 }
 
 pub const FENCES: &str = "\

@@ -7,6 +7,7 @@ use std::{
 };
 
 use fanfold_core::{Activity, Block, Halt, Host, StopReason, ToolCall, ToolResult, Turn};
+use fanfold_models::Pulse;
 use fanfold_tools::Output;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -100,6 +101,7 @@ impl Exchange {
         host: &dyn Host,
     ) -> Heard {
         let (mut silence, mut busy_until, mut retrying_since) = (patience.silence, None, None);
+        let mut pulse = Pulse::new(host, silence);
         loop {
             if !self.pass_on() {
                 return Heard::Trouble(Trouble::Crashed("it ended its turn without a reply".into()));
@@ -120,7 +122,7 @@ impl Exchange {
             silence = patience.silence;
             match event {
                 Err(trouble) => return Heard::Trouble(trouble),
-                Ok(Event::Alive) => {}
+                Ok(Event::Alive) => pulse.beat(),
                 Ok(Event::Busy(activity)) => {
                     host.progress(activity);
                     busy_until = was_busy_until.or_else(|| Some(Instant::now() + silence * BUSY_SILENCES));

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use fanfold_core::{Bill, CallId, Cost, Event, Pause};
+use fanfold_core::{Activity, Bill, CallId, CallStatus, Cost, Event, Pause};
 
 use super::{Effect, Engine, Stage};
 
@@ -38,7 +38,7 @@ impl Engine {
             let left = self.settings.max_cost - ledger.spent() - ledger.reserved - ledger.allowed;
             // Requests in flight will cost less than they reserved, so it is worth waiting before settling for less.
             if first.most > left && self.money_is_out() {
-                return;
+                return self.announce_waits();
             }
             let affordable = self.purse.waiting.iter().position(|bid| bid.least <= left);
             match affordable.and_then(|index| self.purse.waiting.remove(index)) {
@@ -57,6 +57,17 @@ impl Engine {
             }
         }
         self.effects.extend(self.purse.waiting.drain(..).map(|bid| Effect::Proceed(bid.call, None)));
+    }
+
+    /// Says why, once for each request that waits. Those that are new stand at the back.
+    fn announce_waits(&mut self) {
+        let activity = Activity::Throttled { reason: "the cost ceiling has no room for another request".into() };
+        let status = CallStatus::Running(activity.clone());
+        let is_new = |call: &CallId| self.past.state.call(*call).is_some_and(|call| call.status != status);
+        let requests = self.purse.waiting.iter().rev().filter(|bid| !bid.is_allowance);
+        for call in requests.map(|bid| bid.call).take_while(is_new).collect::<Vec<_>>() {
+            self.emit(Event::Progress { call, activity: activity.clone() });
+        }
     }
 
     /// Whether a running call holds money that it will give back.

@@ -100,6 +100,19 @@ async fn concurrency_settles_at_what_the_provider_takes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_that_is_held_at_the_gate_says_so_once_and_one_that_is_not_says_nothing() {
+    let line = line("m", |seen| if seen.at < Duration::from_secs(10) { throttled(Some(20)) } else { Ok(WORK) });
+    let after = async |seconds| {
+        sleep(Duration::from_secs(seconds)).await;
+        Crowd::ask(&[&line], 1).await.recordings.remove(0).activities
+    };
+    let (refused, held, free) = tokio::join!(after(0), after(1), after(60));
+    assert!(matches!(refused[..], [Activity::Retrying { .. }]), "{refused:?}");
+    assert_eq!(held, [Activity::Throttled { reason: "m is turning requests away".into() }]);
+    assert_eq!(free, []);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_capacity_or_passing_outage_loses_an_item() {
     let mut rng = fastrand::Rng::with_seed(7);
     for round in 0..100 {
@@ -199,7 +212,7 @@ async fn a_spent_quota_starts_nothing_more_until_it_resets() {
     let (first, late) = tokio::join!(async { Crowd::ask(&[&line], 1).await }, late);
     assert_eq!((first.lost(), late.lost(), first.requests(), late.requests()), (0, 0, 2, 10));
     for recording in late.recordings {
-        assert!(matches!(recording.activities[..], [Activity::AwaitingQuota { .. }, Activity::Thinking]));
+        assert!(matches!(recording.activities[..], [Activity::AwaitingQuota { .. }, Activity::Thinking, ..]));
     }
 }
 

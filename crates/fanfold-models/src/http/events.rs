@@ -13,7 +13,7 @@ use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Decoder, Step, root_cause};
-use crate::{Fault, Meter, briefs::Lead};
+use crate::{Fault, Meter, Pulse, briefs::Lead};
 
 /// Several times the longest reply at one token an event. Keeps a server that never stops from filling memory.
 const STREAM_BYTES: usize = 64 << 20;
@@ -28,6 +28,7 @@ pub async fn read(
     mut decoder: impl Decoder,
     stall: Duration,
     meter: &mut Meter,
+    mut pulse: Pulse<'_>,
 ) -> Result<Reply, Fault> {
     let mut events = SseByteStream::new(bytes(response, stall));
     let patience = KEEP_ALIVE_PATIENCE.max(stall * 2);
@@ -43,6 +44,7 @@ pub async fn read(
             Step::KeepAlive => {}
             Step::Progress => {
                 progressed = Instant::now();
+                pulse.beat();
                 meter.lead.take().into_iter().for_each(Lead::release_followers);
             }
             Step::Done(reply) => {

@@ -22,7 +22,7 @@ use tokio::time::timeout;
 
 use self::endpoint::root_cause;
 pub use self::endpoint::{Address, Credential, Endpoint, Setting, is_loopback};
-use crate::{Fault, Meter, Provider, Sending};
+use crate::{Fault, Meter, Provider, Pulse, Sending};
 
 /// Enough for any API's error, and keeps a wrong address from filling memory.
 const ERROR_BODY_BYTES: usize = 64 << 10;
@@ -76,8 +76,8 @@ pub struct Remote<W> {
 
 #[async_trait]
 impl<W: Wire> Provider for Remote<W> {
-    async fn send(&self, sending: Sending<'_>, meter: &mut Meter, _: &dyn Host) -> Result<Reply, Fault> {
-        self.exchange(&sending, meter).await.map_err(|mut fault| {
+    async fn send(&self, sending: Sending<'_>, meter: &mut Meter, host: &dyn Host) -> Result<Reply, Fault> {
+        self.exchange(&sending, meter, host).await.map_err(|mut fault| {
             let message = fault.message_mut();
             *message = excerpt(&self.endpoint.redact(message), MESSAGE_CHARACTERS);
             fault
@@ -94,7 +94,7 @@ impl<W: Wire> Remote<W> {
         &self.endpoint
     }
 
-    async fn exchange(&self, sending: &Sending<'_>, meter: &mut Meter) -> Result<Reply, Fault> {
+    async fn exchange(&self, sending: &Sending<'_>, meter: &mut Meter, host: &dyn Host) -> Result<Reply, Fault> {
         let request = self.endpoint.post().map_err(Fault::Unavailable)?.body(self.wire.encode(sending));
         meter.in_flight = true;
         let response = match timeout(sending.stall, request.send()).await {
@@ -109,7 +109,8 @@ impl<W: Wire> Remote<W> {
         let content_type = header(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
         if response.status().is_success() && content_type.starts_with("text/event-stream") {
             self.proven.store(true, Relaxed);
-            return events::read(response, self.wire.decoder(sending), sending.stall, meter).await;
+            let pulse = Pulse::new(host, sending.stall);
+            return events::read(response, self.wire.decoder(sending), sending.stall, meter, pulse).await;
         }
         // A gateway that ignores `stream` has bought a reply all the same.
         meter.in_flight = response.status().is_success() && content_type.starts_with("application/json");

@@ -31,7 +31,7 @@ use self::{
     name::ModelName,
     worker::{Order, Update},
 };
-use crate::provider::{Fault, Meter, Provider, Sending};
+use crate::{Fault, Meter, Provider, Pulse, Sending};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
@@ -64,10 +64,14 @@ impl Provider for Local {
         // Dropping `updates` is what tells the worker to stop.
         let (caller, mut updates) = tokio::sync::mpsc::unbounded_channel();
         worker.send(Order { model: model.clone(), chat, caller }).map_err(|_| crashed())?;
+        let mut pulse = Pulse::new(host, sending.stall);
         loop {
             match updates.recv().await.ok_or_else(crashed)? {
                 Update::Doing(activity) => host.progress(activity),
-                Update::Used(usage) => meter.usage = usage,
+                Update::Used(usage) => {
+                    meter.usage = usage;
+                    pulse.beat();
+                }
                 Update::Done(answer) => {
                     let (blocks, stop) = answer?.into_blocks(sending.request.turns.len());
                     return Ok(Reply { model: format!("local/{model}"), blocks, stop, usage: meter.usage });

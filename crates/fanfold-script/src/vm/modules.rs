@@ -9,6 +9,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("prelude", include_str!("../../js/prelude.js")),
     ("inspect", include_str!("../../js/inspect.js")),
     ("locale", include_str!("../../js/locale.js")),
+    ("once", include_str!("../../js/once.js")),
     ("patterns/text.js", include_str!("../../js/patterns/text.js")),
     ("patterns/crew.js", include_str!("../../js/patterns/crew.js")),
     ("patterns/roles.js", include_str!("../../js/patterns/roles.js")),

@@ -60,7 +60,7 @@ struct Verdict {
 
 impl Toolbox {
     /// Puts a call to the rules and then to each `PreToolUse` hook in turn. The error is the call's result.
-    pub async fn clear<'a>(&self, using: Use<'a>) -> Result<Cleared<'a>, Output> {
+    pub async fn clear<'a>(&self, using: Use<'a>) -> Result<Cleared<'a>, Box<Output>> {
         let mut cleared = Cleared { input: Cow::Borrowed(&using.call.input), notes: Vec::new() };
         let is_judged_later = using.tool.is_some_and(|tool| tool != Tool::WebSearch);
         if is_judged_later && self.hooks(HookEvent::PreToolUse, using).next().is_none() {
@@ -94,7 +94,7 @@ impl Toolbox {
         };
         match judged.await {
             Ok(()) => Ok(cleared),
-            Err(rejection) => Err(Output::named(&using.call.name, Err(rejection), Footprint::default())),
+            Err(rejection) => Err(Output::named(&using.call.name, Err(rejection), Footprint::default()).into()),
         }
     }
 

@@ -24,19 +24,14 @@ pub fn pin_scripts(hook: &mut Hook, workspace: &Path, home: Option<&Path>) {
 }
 
 /// The same for any command that runs in `project`.
-pub(crate) fn pinned(
-    command: &str,
-    project: &Path,
-    workspace: &Path,
-    home: Option<&Path>,
-) -> Vec<(PathBuf, Option<Digest>)> {
+pub fn pinned(command: &str, project: &Path, workspace: &Path, home: Option<&Path>) -> Vec<(PathBuf, Option<Digest>)> {
     let scripts = named(command, project, home).into_iter();
     let inside = scripts.filter(|path| path.starts_with(project) || path.starts_with(workspace));
     inside.map(|path| (content(&path), path)).map(|(digest, path)| (path, digest)).collect()
 }
 
 /// One that is no longer as it was when it was pinned.
-pub(crate) fn changed(scripts: &[(PathBuf, Option<Digest>)]) -> Option<&Path> {
+pub fn changed(scripts: &[(PathBuf, Option<Digest>)]) -> Option<&Path> {
     scripts.iter().find(|(path, digest)| content(path) != *digest).map(|(path, _)| path.as_path())
 }
 

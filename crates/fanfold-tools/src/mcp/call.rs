@@ -15,7 +15,7 @@ impl Server {
         let using = Use { tool: None, call, host };
         let cleared = match toolbox.clear(using).await {
             Ok(cleared) => cleared,
-            Err(output) => return output,
+            Err(output) => return *output,
         };
         let mut footprint = Footprint { read: [Footprint::ANYWHERE.into()].into(), ..Footprint::default() };
         let result = self.measured(tool, &cleared.input, toolbox, host, &mut footprint.wrote).await;

@@ -5,7 +5,7 @@ use std::{ffi::OsString, pin::Pin, sync::Arc, time::Duration};
 use fanfold_core::{Cause, CommandLine, Denial, Failure, Footprint, Permission, Sh};
 use serde_json::{Value, json};
 
-use super::{Carried, Ending, Handover, MAX_COMMAND_BYTES, MAX_TIMEOUT, Shell, Sink, process, weight};
+use super::{Carried, Ending, Handover, Legacy, MAX_COMMAND_BYTES, MAX_TIMEOUT, Shell, Sink, process, weight};
 use crate::{
     Tool,
     bounds::Bounds,
@@ -83,7 +83,7 @@ impl Shell {
             () = errand.host.paused() => return Err(Trouble::Stopped),
             slot = weight::admit(&typed) => slot,
         };
-        let (start, access) = self.prepare(own, &typed, errand.access).await?;
+        let (start, access) = self.prepare(own, &typed, errand.access, Legacy::default()).await?;
         // Rules are about commands in the workspace's own folder.
         let lift =
             if folder == self.bounds.workspace { lift::decide(&self.bounds, &typed, access) } else { Lift::Unasked };

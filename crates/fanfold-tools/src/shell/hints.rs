@@ -51,12 +51,9 @@ pub(super) fn diagnose(bounds: &Bounds, mechanism: &Mechanism, access: Access, o
         });
     hints.extend(match denied {
         Some((reason, None)) => Some((reason, None)),
-        _ if bounds.setup.guards.claim.is_some() && !access.read_only => Some((
-            "this call is held to its `files`, and its commands can write even those only with bubblewrap 0.11 or \
-             later; use Edit and Write"
-                .into(),
-            None,
-        )),
+        _ if bounds.setup.guards.claim.is_some() && !access.read_only => {
+            Some(("this call is held to its `files`".into(), None))
+        }
         _ if access.read_only => Some(("this agent is read-only".into(), None)),
         _ if is_degraded(bounds) => Some((
             format!(

@@ -1,6 +1,6 @@
 //! Holding a command to a call's `files`. Mounts cannot express globs, so the command writes to an overlay on the
 //! workspace, and only what the claim covers is then carried over. A read-only command gets one too, which tells
-//! what it tried to change.
+//! what it tried to change. Build output stays behind, as [`Leftovers`](super::Leftovers) for the next command.
 
 use std::{
     collections::BTreeSet,
@@ -8,12 +8,13 @@ use std::{
     io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use fanfold_core::Footprint;
-use fanfold_workspace::{Alteration, Altered, overlay_changes, unlock_folders};
+use fanfold_workspace::{Alteration, Altered, Interest, Role, overlay_changes, unlock_folders};
 
+use super::leftovers::Output;
 use crate::{Access, bounds::Bounds, files, rejection::Rejection};
 
 const MOST_NAMED: usize = 10;
@@ -27,6 +28,10 @@ pub(crate) struct Layer {
     /// The call's own. If it is read-only, nothing is carried over.
     pub access: Access,
     folder: PathBuf,
+    /// What it took over from earlier layers.
+    pub(super) inherited: Vec<PathBuf>,
+    /// What a later command may take over, once this one has ended.
+    pub(super) output: OnceLock<Vec<Output>>,
 }
 
 #[derive(Default)]
@@ -34,7 +39,7 @@ pub(super) struct Carried {
     pub wrote: BTreeSet<String>,
     /// Why not all was kept that the command meant to change.
     pub refusal: Option<String>,
-    /// Names the build output that was dropped.
+    /// What became of the build output.
     pub remark: Option<String>,
 }
 
@@ -42,7 +47,7 @@ impl Layer {
     /// Beside the temporary folder and not in it, where other agents could write.
     pub fn new(bounds: Arc<Bounds>, access: Access) -> Result<Self, Rejection> {
         let folder = bounds.scratch.with_extension("masks").join(format!("layer-{:016x}", fastrand::u64(..)));
-        let layer = Self { bounds, access, folder };
+        let layer = Self { bounds, access, folder, inherited: Vec::new(), output: OnceLock::new() };
         for folder in [layer.upper(), layer.work()] {
             let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
             made.map_err(|error| Rejection::Failed(format!("Could not create {}: {error}", folder.display())))?;
@@ -62,22 +67,48 @@ impl Layer {
     pub(super) fn carry_over(&self) -> Carried {
         let bounds = &*self.bounds;
         unlock_folders(&self.folder);
-        let claims = |path: &Path, is_folder| !self.access.read_only && bounds.claims(path, is_folder);
-        let changes = match overlay_changes(&self.upper(), &bounds.workspace, &|path| claims(path, true)) {
+        let changes = match overlay_changes(&self.upper(), &bounds.workspace, self) {
             Ok(changes) => changes,
             Err(error) => {
                 let refusal = Some(format!("none of the command's changes were kept, since {error}"));
                 return Carried { refusal, ..Carried::default() };
             }
         };
-        let (claimed, unclaimed): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|change| claims(&change.path, is_folder(change)));
-        let (output, strays): (Vec<_>, Vec<_>) = unclaimed.into_iter().partition(|change| change.ignored);
-        if self.access.read_only {
+        let (claimed, unclaimed): (Vec<_>, Vec<_>) = changes
+            .iter()
+            .partition(|change| change.how != Alteration::Unexamined && self.claims(&change.path, is_folder(change)));
+        let (mut strays, output): (Vec<_>, Vec<_>) = unclaimed.into_iter().partition(|it| it.role == Role::Source);
+        let is_touched = strays.extract_if(.., |change| change.how == Alteration::Touched).count() > 0;
+        let (wrote, faults) = if self.access.read_only {
             let refusal = names(&strays).map(|names| format!("this agent is read-only, and cannot change {names}"));
-            return Carried { refusal, ..Carried::default() };
-        }
-        let mut faults = Vec::from_iter(names(&strays).map(|names| bounds.outside_claim(&names)));
+            (BTreeSet::new(), Vec::from_iter(refusal))
+        } else {
+            self.keep(claimed, &strays)
+        };
+        let remark = if faults.is_empty() && !is_touched {
+            let paths = outermost(&output);
+            self.output.get_or_init(|| paths.iter().map(|path| Output::at(path, self)).collect());
+            let new: Vec<_> = output.into_iter().filter(|it| !self.has_inherited(&it.path)).collect();
+            names(&new).map(|names| format!("Not saved in the workspace, and seen only by your commands: {names}"))
+        } else {
+            // Builds go by times, and would take what they made from the undone change for fresh.
+            names(&output).map(|names| format!("Not kept, since it may come from a change that was undone: {names}"))
+        };
+        Carried { wrote, refusal: (!faults.is_empty()).then(|| faults.join("; ")), remark }
+    }
+
+    pub(super) fn has_inherited(&self, path: &Path) -> bool {
+        self.inherited.iter().any(|known| path.starts_with(known))
+    }
+
+    fn claims(&self, path: &Path, is_folder: bool) -> bool {
+        !self.access.read_only && self.bounds.claims(path, is_folder)
+    }
+
+    /// Makes the claimed changes. Gives what was written, and what went wrong.
+    fn keep(&self, claimed: Vec<&Altered>, strays: &[&Altered]) -> (BTreeSet<String>, Vec<String>) {
+        let bounds = &*self.bounds;
+        let mut faults = Vec::from_iter(names(strays).map(|names| bounds.outside_claim(&names)));
         let (allowed, barred): (Vec<_>, Vec<_>) =
             claimed.into_iter().partition(|change| bounds.may_replace(&change.path));
         faults.extend(names(&barred).map(|names| format!("{names} is protected, whatever `files` says")));
@@ -88,27 +119,35 @@ impl Layer {
         let mut wrote = BTreeSet::new();
         for change in allowed.into_iter().filter(|change| !(keeps_removed && is_removal(change))) {
             match self.apply(change) {
-                Ok(()) if is_folder(change) || change.ignored => {}
+                Ok(()) if is_folder(change) || change.role == Role::Ignored || change.how == Alteration::Touched => {}
                 Ok(()) => drop(wrote.insert(change.path.to_string_lossy().into_owned())),
                 Err(error) => faults.push(format!("{} could not be changed: {error}", change.path.display())),
             }
         }
         faults.truncate(MOST_NAMED);
         faults.extend(keeps_removed.then(|| "the command's other writes were kept, and it removed nothing".into()));
-        Carried {
-            wrote: if wrote.len() > MOST_RECORDED { [Footprint::ANYWHERE.into()].into() } else { wrote },
-            refusal: (!faults.is_empty()).then(|| faults.join("; ")),
-            remark: names(&output).map(|names| format!("Not kept, being ignored and not among your files: {names}")),
-        }
+        (if wrote.len() > MOST_RECORDED { [Footprint::ANYWHERE.into()].into() } else { wrote }, faults)
     }
 
     fn apply(&self, change: &Altered) -> io::Result<()> {
         let target = self.bounds.workspace.join(&change.path);
         match change.how {
-            Alteration::Written => files::copy_over(&self.upper().join(&change.path), &target),
+            Alteration::Written | Alteration::Touched => files::copy_over(&self.upper().join(&change.path), &target),
             Alteration::FolderMade => files::open_folder_creating(&target).map(drop),
             Alteration::Removed | Alteration::FolderRemoved => files::remove(&target, is_folder(change)),
+            Alteration::Unexamined => Ok(()),
         }
+    }
+}
+
+impl Interest for Layer {
+    fn reaches_into(&self, folder: &Path) -> bool {
+        self.claims(folder, true)
+    }
+
+    fn singles_out(&self, folder: &Path) -> bool {
+        let claim = self.bounds.setup.guards.claim.as_ref().filter(|_| !self.access.read_only);
+        claim.is_some_and(|claim| claim.singles_out(&folder.to_string_lossy()))
     }
 }
 
@@ -123,11 +162,16 @@ fn is_folder(change: &Altered) -> bool {
     matches!(change.how, Alteration::FolderMade | Alteration::FolderRemoved)
 }
 
-/// The outermost paths, as a list in words.
-fn names(changes: &[&Altered]) -> Option<String> {
+fn outermost<'a>(changes: &[&'a Altered]) -> Vec<&'a Path> {
     let mut paths: Vec<&Path> = changes.iter().map(|change| change.path.as_path()).collect();
     paths.sort_unstable();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
+
+/// The outermost paths, as a list in words.
+fn names(changes: &[&Altered]) -> Option<String> {
+    let paths = outermost(changes);
     let named: Vec<_> = paths.iter().take(MOST_NAMED).map(|path| path.to_string_lossy()).collect();
     let more = if paths.len() > MOST_NAMED { format!(" and {} more", paths.len() - MOST_NAMED) } else { String::new() };
     (!paths.is_empty()).then(|| named.join(", ") + &more)

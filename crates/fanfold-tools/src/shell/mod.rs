@@ -7,6 +7,7 @@ mod exact;
 mod handover;
 mod hints;
 mod layer;
+mod leftovers;
 mod process;
 mod weight;
 
@@ -23,6 +24,8 @@ use std::{
 use fanfold_core::{Denial, Footprint};
 use fanfold_workspace::{Snapshot, Tracker};
 pub(crate) use layer::Layer;
+pub use leftovers::{Leftovers, NO_LAYERS};
+use tokio::sync::OnceCell;
 pub(crate) use weight::cores;
 
 use self::{
@@ -32,6 +35,7 @@ use self::{
     handover::Handover,
     hints::Hint,
     layer::Carried,
+    leftovers::Legacy,
     process::{Ending, Sink},
 };
 use crate::{
@@ -49,6 +53,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(12 * 60 * 60);
 /// Linux refuses an argument of over 128 KiB.
 const MAX_COMMAND_BYTES: usize = 120_000;
+/// An overlay cannot rename a folder of the workspace, and only some programs then copy it.
+const CANNOT_RENAME: &str = "cross-device link";
 
 pub(crate) struct Shell {
     bounds: Arc<Bounds>,
@@ -58,6 +64,9 @@ pub(crate) struct Shell {
     frame: Mutex<Weak<Frame>>,
     /// For agents that write, for those that do not, whose workspace gets an overlay too, and for those with a layer.
     overlays_fail: [AtomicBool; 3],
+    layer_trial: OnceCell<()>,
+    /// Of agents with `files` that have finished.
+    spares: Leftovers,
 }
 
 /// What is noted before a command starts.
@@ -82,6 +91,8 @@ impl Shell {
             tracker,
             frame: Mutex::default(),
             overlays_fail: Default::default(),
+            layer_trial: OnceCell::new(),
+            spares: Leftovers::default(),
         }
     }
 
@@ -91,6 +102,7 @@ impl Shell {
         own: &Arc<Bounds>,
         arguments: Arguments<'_>,
         access: Access,
+        leftovers: &Leftovers,
         footprint: &mut Footprint,
         mut cancelled: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<String, Rejection> {
@@ -107,7 +119,9 @@ impl Shell {
             () = &mut cancelled => return Err(Rejection::cancelled()),
             slot = weight::admit(command) => slot,
         };
-        let (start, access) = self.prepare(own, command, access).await?;
+        let legacy = self.legacy(leftovers, access, slot.is_some() && own.setup.guards.claim.is_some());
+        let (start, access) = self.prepare(own, command, access, legacy).await?;
+        let layer = start.layer.clone();
         let handover = Handover::before(&self.bounds, command);
         let mut capture = Capture::new(&self.bounds);
         let lift = lift::decide(&self.bounds, command, access);
@@ -139,12 +153,14 @@ impl Shell {
             hints.extend(lift.explain(&self.bounds.setup.policy, command, access, footprint));
         }
         handover.after(footprint);
+        let met_overlay = layer.is_some() && may_have_failed && text.contains(CANNOT_RENAME);
+        layer.into_iter().for_each(|layer| leftovers.put(layer));
 
         let mut note = |note: &str| {
             let _ = write!(text, "{}[{note}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
         };
         match &ending {
-            Ending::Exited(0) => {}
+            Ending::Exited(0) if refusal.is_none() => {}
             Ending::Exited(code) => note(&format!("Exit code {code}")),
             Ending::TimedOut => note(&format!(
                 "Timed out after {} ms, and was ended. If it needs longer, raise `timeout`.",
@@ -154,6 +170,9 @@ impl Shell {
             Ending::NotStarted(reason) => note(&format!("The command could not be started: {reason}")),
         }
         remark.iter().for_each(|remark| note(remark));
+        if met_overlay {
+            note("A folder cannot be renamed here. Move it with `mv`, and then `git add` both names if you need to.");
+        }
         let strayed = refusal.is_some();
         for (reason, needs) in hints.into_iter().chain(refusal.map(|reason| (reason, None))) {
             note(&format!("Denied: {reason}."));
@@ -172,12 +191,14 @@ impl Shell {
         own: &Arc<Bounds>,
         command: &str,
         access: Access,
+        legacy: Legacy,
     ) -> Result<(Start, Access), Rejection> {
         let git = self.git_turn(own, command, access).await?.map(Arc::new);
         let (shell, own, asked) = (self.clone(), own.clone(), access);
         let access = Access { read_only: asked.read_only || own.setup.guards.claim.is_some() };
         blocking(move || {
-            let layer = access.read_only.then(|| Layer::new(own, asked)).transpose()?.map(Arc::new);
+            let layer = access.read_only.then(|| Layer::new(own, asked)).transpose()?;
+            let layer = layer.map(|layer| Arc::new(layer.inherit(legacy)));
             Ok((Start { layer, git, ..shell.start(access)? }, access))
         })
         .await
@@ -274,7 +295,11 @@ impl Shell {
             diagnosed.map_or_else(Vec::new, |(mechanism, output)| hints::diagnose(bounds, mechanism, access, output))
         };
         if let Some(layer) = &start.layer {
-            return (layer.carry_over(), diagnose(&layer.bounds, layer.access));
+            let mut hints = diagnose(&layer.bounds, layer.access);
+            if !layer.access.read_only && self.lacks_layers() {
+                hints.iter_mut().filter(|(_, needs)| needs.is_none()).for_each(|it| it.0 += &format!("; {NO_LAYERS}"));
+            }
+            return (layer.carry_over(), hints);
         }
         let mut hints = diagnose(bounds, access);
         let Some(before) = start.snapshot else { return (Default::default(), hints) };

@@ -5,13 +5,13 @@
 use std::{
     fs::File,
     io,
-    os::{fd::AsFd, unix::process::CommandExt},
+    os::fd::AsFd,
     path::PathBuf,
     process::{Command, ExitCode, Stdio},
     time::Duration,
 };
 
-use fanfold_engine::{Journal, Past};
+use fanfold_engine::{Journal, Leg, Past};
 use fanfold_models::Router;
 use serde_json::json;
 
@@ -19,6 +19,7 @@ use crate::{
     error::{CommandError, Result},
     launch::Order,
     machine::Machine,
+    notify::Notifier,
     options::OutputFlags,
     revisit::Revisit,
     runs::{RunFolder, RunLock},
@@ -39,6 +40,20 @@ pub struct Args {
     folder: PathBuf,
 }
 
+impl Args {
+    pub fn folder(&self) -> RunFolder {
+        RunFolder::at(self.folder.clone())
+    }
+}
+
+/// Where a detached process prints.
+pub enum Log {
+    /// A file in its folder.
+    Own,
+    /// This process's standard error.
+    Shared,
+}
+
 pub fn detach(
     order: &Order,
     run: &RunFolder,
@@ -50,34 +65,64 @@ pub fn detach(
     let leg = order.leg(past, &router);
     ui.launch(run, &leg, &router);
     leg.notices.iter().for_each(|notice| ui.note(notice));
-    journal.hand_over(leg)?;
-    drop(journal);
-    lock.mark_launched();
-
+    launch(leg, run, lock, journal, Log::Own, &order.site.machine)?;
     let id = &run.id;
-    spawn_watchdog(&order.site.machine, run, lock).map_err(|error| {
-        CommandError::failed(
-            format!("cannot start the run in the background: {error}"),
-            format!("try `fanfold resume {id}`"),
-        )
-    })?;
     ui.say(&format!("Running in the background. Wait for it with `fanfold show {id} --wait`."));
     if output.json { ui.print_json(&json!({ "runId": id, "status": "running" })) } else { ui.print(id) }?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn spawn_watchdog(machine: &Machine, run: &RunFolder, lock: RunLock) -> io::Result<()> {
-    let log = File::options().create(true).append(true).open(run.log_path())?;
-    let mut command = Command::new(&machine.program);
-    command.arg(WATCHDOG).arg(&run.path).stdin(lock.0).stdout(Stdio::null()).stderr(log);
-    command.envs(crate::workers::login());
-    // SAFETY: `setsid` is async-signal-safe.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    command.spawn().map(drop)
+/// Records the leg, and starts the watchdog that sees it through.
+pub fn launch(
+    leg: Leg,
+    run: &RunFolder,
+    lock: RunLock,
+    journal: Journal,
+    log: Log,
+    machine: &Machine,
+) -> Result<tokio::process::Child> {
+    journal.hand_over(leg)?;
+    drop(journal);
+    lock.mark_launched();
+    spawn(WATCHDOG, run, lock, log, machine).map_err(|error| {
+        let remedy = format!("try `fanfold resume {}`", run.id);
+        CommandError::failed(format!("cannot start the run in the background: {error}"), remedy)
+    })
 }
 
-pub fn watchdog(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
-    let id = RunFolder::at(args.folder.clone()).id;
+/// Starts a hidden command on `folder`, in a session of its own.
+pub fn spawn(
+    name: &str,
+    folder: &RunFolder,
+    lock: RunLock,
+    log: Log,
+    machine: &Machine,
+) -> io::Result<tokio::process::Child> {
+    let mut command = tokio::process::Command::new(&machine.program);
+    command.arg(name).arg(&folder.path).stdin(lock.0).stdout(Stdio::null()).envs(crate::workers::login());
+    if let Log::Own = log {
+        command.stderr(File::options().create(true).append(true).open(folder.log_path())?);
+    }
+    // SAFETY: `setsid` is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    command.spawn()
+}
+
+pub async fn watchdog(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let ended = restart_until_ended(&args, machine, ui);
+    let run = args.folder();
+    let mut notifier = Notifier::of(&run);
+    if notifier.is_wanted() {
+        // The command may well answer or resume the run.
+        let _ = rustix::fs::flock(io::stdin(), rustix::fs::FlockOperation::Unlock);
+        notifier.ended(&run.state()?);
+        notifier.finish(ui).await;
+    }
+    ended
+}
+
+fn restart_until_ended(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let id = args.folder().id;
     let give_up = |cause| CommandError::failed(cause, format!("go on with `fanfold resume {id}`"));
     for restarts in 0..=MOST_RESTARTS {
         std::thread::sleep(RESTART_DELAY * restarts);
@@ -95,7 +140,7 @@ pub async fn runner(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     let misused =
         || CommandError::refused("this command is only for a detached run's watchdog", "use `fanfold resume`");
     let lock = RunLock(io::stdin().as_fd().try_clone_to_owned().map_err(|_| misused())?.into());
-    let run = RunFolder::at(args.folder);
+    let run = args.folder();
     let journal = run.journal()?;
     let past = journal.past()?;
     let launch = past.state.launch.as_ref().ok_or_else(misused)?;
@@ -106,5 +151,7 @@ pub async fn runner(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     let site = Site::open(machine, &launch.workspace, &launch.settings, ui)?;
     let order = Order { revisit: Revisit::unchanged(&past.state), ..Order::recall(site, launch, &journal)? };
     let router = order.router()?;
-    order.carry_out(&run, lock, (journal, past, router), OutputFlags::default(), ui).await
+    order
+        .carry_out(&run, lock, (journal, past, router), OutputFlags { detach: true, ..OutputFlags::default() }, ui)
+        .await
 }

@@ -9,14 +9,17 @@ mod doctor;
 mod gc;
 mod guide;
 mod list;
+mod mcp;
 mod report;
 mod resume;
 mod run;
 mod runs;
 mod save;
+mod series;
 mod show;
 mod steer;
 mod trust;
+mod types;
 mod watch;
 mod web;
 mod worker;
@@ -53,6 +56,8 @@ enum Command {
     Guide(guide::Args),
     /// List runs, latest first
     Runs(runs::Args),
+    /// List the series of recurring runs
+    Series(series::Args),
     /// Show a run, or one call's transcript
     Show(show::Args),
     /// Watch and steer runs in this terminal
@@ -63,7 +68,7 @@ enum Command {
     Report(report::Args),
     /// Pause a run or one call, letting what is under way finish
     Pause(steer::Target),
-    /// Stop a run or one call now
+    /// Stop a run, one call or a series now
     Stop(steer::Target),
     /// Run a run's failed calls again, or one call
     Retry(steer::Retry),
@@ -71,14 +76,20 @@ enum Command {
     Answer(answer::Args),
     /// Do calls for runs that are started with --nats
     Worker(worker::Args),
+    /// Serve workflows to a coding agent, over MCP on standard input and output
+    Mcp(mcp::Args),
     /// Delete old runs
     Gc(gc::Args),
     /// Check the providers, config and sandbox, and say how to mend what is missing
     Doctor(doctor::Args),
     /// Let this project set up providers and run hooks
     Trust(trust::Args),
+    /// Print TypeScript declarations of the script API, for an editor
+    Types,
     /// Print a script that completes fanfold's commands in a shell
     Completions(completions::Args),
+    #[command(name = series::KEEPER, hide = true)]
+    Keeper(detach::Args),
     #[command(name = detach::WATCHDOG, hide = true)]
     Watchdog(detach::Args),
     #[command(name = detach::RUNNER, hide = true)]
@@ -96,6 +107,7 @@ impl Cli {
             Command::Check(args) => check::check(args, machine, ui).await,
             Command::List(args) => list::list(&args, machine, ui),
             Command::Runs(args) => runs::runs(&args, machine, ui),
+            Command::Series(args) => series::series(&args, machine, ui),
             Command::Show(args) => show::show(&args, machine, ui),
             Command::Web(args) => web::web(&args, machine, ui).await,
             Command::Report(args) => report::report(&args, machine, ui),
@@ -105,11 +117,14 @@ impl Cli {
             Command::Stop(target) => steer::stop(target, machine, ui).await,
             Command::Retry(args) => steer::retry(args, machine, ui).await,
             Command::Answer(args) => answer::answer(&args, machine, ui).await,
+            Command::Mcp(args) => mcp::mcp(&args, machine, ui).await,
             Command::Gc(args) => gc::gc(&args, machine, ui).await,
             Command::Doctor(args) => doctor::doctor(&args, machine, ui).await,
             Command::Trust(args) => trust::trust(&args, machine, ui),
+            Command::Types => types::types(ui),
             Command::Completions(args) => completions::completions(&args, ui),
-            Command::Watchdog(args) => detach::watchdog(&args, machine, ui),
+            Command::Keeper(args) => series::keeper(args, machine, ui).await,
+            Command::Watchdog(args) => detach::watchdog(args, machine, ui).await,
             Command::Runner(args) => detach::runner(args, machine, ui).await,
             Command::Worker(args) => worker::worker(args, machine, ui).await,
         }

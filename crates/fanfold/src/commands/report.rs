@@ -1,6 +1,12 @@
 //! `fanfold report`.
 
-use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, path::PathBuf, process::ExitCode};
+use std::{
+    fs::{File, Permissions},
+    io::{self, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use crate::{
     error::{CommandError, Result},
@@ -30,8 +36,7 @@ pub fn report(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let html = web::report(run.clone(), Contents { script: args.script, transcripts: args.transcripts })?;
     let path = clean(&args.output.display().to_string());
     // Transcripts stay as private as they are in the run's folder.
-    let mode = if args.transcripts { 0o600 } else { 0o666 };
-    let file = File::options().write(true).create(true).truncate(true).mode(mode).open(&args.output);
+    let file = if args.transcripts { create_private(&args.output) } else { File::create(&args.output) };
     file.and_then(|mut file| file.write_all(html.as_bytes())).map_err(|error| {
         CommandError::failed(
             format!("cannot write {path}: {error}"),
@@ -45,4 +50,14 @@ pub fn report(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     };
     ui.say(&format!("Wrote run {} to {path} ({}). {holds}", run.id, format::bytes(html.len() as u64)));
     Ok(ExitCode::SUCCESS)
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    const PRIVATE: u32 = 0o600;
+    let file = File::options().write(true).create(true).truncate(true).mode(PRIVATE).open(path)?;
+    // A file that was there already has kept its mode. A device's is not ours to change.
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(PRIVATE))?;
+    }
+    Ok(file)
 }

@@ -11,6 +11,7 @@ use crate::{
     input::ArgsInput,
     launch::Order,
     machine::Machine,
+    notify::NotifyFlag,
     options::{OutputFlags, SettingsFlags},
     revisit::Revisit,
     runs::{Runs, find_call},
@@ -46,6 +47,8 @@ pub struct Args {
     pub reset_permissions: bool,
     #[command(flatten)]
     pub output: OutputFlags,
+    #[command(flatten)]
+    pub notify: NotifyFlag,
 }
 
 pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
@@ -74,6 +77,9 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     }
     let settings = args.settings.apply(settings);
     let site = Site::open(machine, workspace, &settings, ui)?;
+    if !args.plan {
+        args.notify.keep(&run, machine)?;
+    }
     if let Some(lock) = lock.take_if(|_| settings.drafting) {
         if !args.redo.is_empty() {
             return Err(CommandError::refused("this run has only a draft", "resume it, and ask for a change there"));

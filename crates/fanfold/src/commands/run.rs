@@ -13,12 +13,13 @@ use fanfold_project::BUNDLED;
 use fanfold_script::Script;
 use serde_json::Value;
 
-use super::detach;
+use super::{detach, series};
 use crate::{
     error::{CommandError, Result},
     input::ArgsInput,
     launch::Order,
     machine::Machine,
+    notify::NotifyFlag,
     options::{OutputFlags, SettingsFlags},
     revisit::Revisit,
     runs::Runs,
@@ -47,6 +48,10 @@ pub struct Args {
     settings: SettingsFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    notify: NotifyFlag,
+    #[command(flatten)]
+    series: series::Flags,
 }
 
 pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
@@ -71,7 +76,11 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let past = Past::default();
     let router = order.router()?;
     order.settle_needs(args.output, ui)?;
+    if let Some(every) = args.series.every {
+        return series::start(order, (every, args.series), args.notify.pin(machine), args.output, ui).await;
+    }
     let (run, lock, journal) = Runs::new(machine).create()?;
+    args.notify.keep(&run, machine)?;
     if args.output.detach {
         return detach::detach(&order, &run, lock, (journal, past, router), args.output, ui);
     }

@@ -8,6 +8,7 @@ use crate::{
     error::Result,
     machine::Machine,
     runs::{Overview, Runs},
+    series::Series,
     ui::{Table, Ui, clean_line, format},
 };
 
@@ -52,5 +53,7 @@ pub fn runs(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
             ui.say(&format!("{} more; see them with --limit {}.", all.len() - limit, all.len()));
         }
     }
+    let live = Series::all(machine).into_iter().filter(|(series, _)| !args.json && series.folder.is_live());
+    live.for_each(|(series, _)| ui.say(&format!("The series {} will start more; see `fanfold series`.", series.id())));
     Ok(ExitCode::SUCCESS)
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use fanfold_core::CallId;
 
-use super::resume;
+use super::{resume, series};
 use crate::{
     error::Result,
     machine::Machine,
@@ -48,6 +48,9 @@ pub async fn pause(target: Target, machine: &Machine, ui: &Ui) -> Result<ExitCod
 }
 
 pub async fn stop(target: Target, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    if target.call.is_none() && series::stop(target.run.as_deref(), machine, ui).await? {
+        return Ok(ExitCode::SUCCESS);
+    }
     let (run, call) = target.find(machine)?;
     let code = told(&run, &steer::stop(&run, call).await?, ui);
     // So that the next command can count on the run being over.

@@ -20,7 +20,7 @@ pub enum Stance {
     Queued,
     Thinking,
     Tool,
-    /// Backing off after a failed request, or waiting for a quota.
+    /// Backing off after a failed request, or held back by a rate limit, a quota or the cost ceiling.
     Throttled,
     /// A question that waits for a person.
     Asking,
@@ -51,17 +51,21 @@ impl Stance {
             CallStatus::Failed { recovered_by: Some(_), .. } => Self::Recovered,
             CallStatus::Failed { .. } => Self::Failed,
             _ if call.open_question().is_some() && !returned => Self::Asking,
-            CallStatus::Running(Activity::Thinking | Activity::Compacting) => Self::Thinking,
-            CallStatus::Running(Activity::Tool { .. }) => Self::Tool,
-            CallStatus::Running(Activity::Retrying { .. } | Activity::AwaitingQuota { .. }) => Self::Throttled,
-            CallStatus::Running(Activity::Queued | Activity::Unserved { .. } | Activity::Preparing { .. }) => {
-                Self::Queued
-            }
+            CallStatus::Running(activity) => Self::during(activity),
             _ if state.held.contains(&call.id()) => Self::Paused,
             _ if matches!(state.ending, Some(Ending::Paused(_))) => Self::Paused,
             _ if state.ending.is_some() => Self::Unfinished,
             CallStatus::Suspended if state.halted => Self::Paused,
             CallStatus::Queued | CallStatus::Suspended => Self::Queued,
+        }
+    }
+
+    pub fn during(activity: &Activity) -> Self {
+        match activity {
+            Activity::Thinking | Activity::Streaming | Activity::Compacting => Self::Thinking,
+            Activity::Tool { .. } => Self::Tool,
+            Activity::Throttled { .. } | Activity::Retrying { .. } | Activity::AwaitingQuota { .. } => Self::Throttled,
+            Activity::Queued | Activity::Unserved { .. } | Activity::Preparing { .. } => Self::Queued,
         }
     }
 

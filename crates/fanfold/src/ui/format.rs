@@ -79,7 +79,8 @@ pub fn title(call: &CallState) -> String {
 
 pub fn activity(activity: &Activity) -> String {
     let text = match activity {
-        Activity::Thinking => "thinking".into(),
+        Activity::Thinking | Activity::Streaming => "thinking".into(),
+        Activity::Throttled { reason } => format!("throttled: {reason}"),
         Activity::Queued => "waiting for room".into(),
         Activity::Unserved { reason } => format!("waiting: {reason}"),
         Activity::Tool { headline } => headline.clone(),

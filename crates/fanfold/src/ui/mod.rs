@@ -15,6 +15,7 @@ mod transcript;
 
 use std::io::{self, IsTerminal, Write};
 
+pub use diagnostic::error as describe_error;
 use fanfold_core::{Ending, RunState, ScriptError};
 use fanfold_engine::Leg;
 use fanfold_models::Router;
@@ -23,6 +24,7 @@ pub use run::shown;
 pub use summary::summary;
 pub use table::Table;
 pub use text::{Paint, clean, clean_line};
+pub use transcript::transcript_json;
 
 use crate::{
     error::{CommandError, Result},
@@ -33,11 +35,17 @@ use crate::{
 pub struct Ui {
     pub out: Paint,
     pub err: Paint,
+    may_ask: bool,
 }
 
 impl Ui {
     pub fn new() -> Self {
-        Self { out: Paint::detect(&io::stdout()), err: Paint::detect(&io::stderr()) }
+        Self { out: Paint::detect(&io::stdout()), err: Paint::detect(&io::stderr()), may_ask: true }
+    }
+
+    /// For work that must not wait for a person, even at a terminal.
+    pub fn unattended(&self) -> Self {
+        Self { may_ask: false, ..*self }
     }
 
     /// Lines of fanfold's own on standard output. Whatever they quote is already cleaned.
@@ -67,7 +75,7 @@ impl Ui {
     /// Whether someone is there to see a question and answer it.
     pub fn can_ask(&self) -> bool {
         let in_foreground = rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
-        in_foreground && io::stderr().is_terminal()
+        self.may_ask && in_foreground && io::stderr().is_terminal()
     }
 
     /// Leaves the cursor where the answer goes.

@@ -129,6 +129,8 @@ fn named(state: &RunState, calls: &[CallId]) -> String {
 fn next_command(id: &str, state: &RunState, report: &Report) -> Option<String> {
     let flags = match &state.ending {
         Some(Ending::Paused(Pause::MaxCost { ceiling })) => {
+            let series = state.launch.as_ref().and_then(|launch| launch.settings.series.as_ref());
+            let ceiling = series.map_or(*ceiling, |series| series.daily);
             // With room for the reservations of the last requests, which are far above what they will cost.
             let expected = (state.ledger.spent() + report.usage.projected_rest_usd.unwrap_or_default()).dollars();
             format!(" --max-cost {}", (expected * 1.2).max(ceiling.dollars() * 2.0).ceil().max(1.0))

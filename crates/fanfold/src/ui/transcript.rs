@@ -6,28 +6,32 @@ use serde_json::json;
 use super::{Paint, Ui, clean, clean_line, format, text::hanging};
 use crate::error::Result;
 
+pub fn transcript_json(call: &CallState, turns: &[Turn]) -> serde_json::Value {
+    let (status, failure) = match &call.status {
+        CallStatus::Succeeded => ("succeeded", None),
+        CallStatus::Failed { failure, .. } => ("failed", Some(failure)),
+        _ => ("unfinished", None),
+    };
+    json!({
+        "call": call.id(),
+        "label": call.title(),
+        "phase": call.asked.phase,
+        "status": status,
+        "failure": failure,
+        "model": call.model,
+        "attempts": call.attempts,
+        "usage": call.usage,
+        "costUsd": call.cost,
+        "denials": call.denials,
+        "turns": turns,
+    })
+}
+
 impl Ui {
     pub fn transcript(&self, call: &CallState, turns: &[Turn], as_json: bool) -> Result<()> {
         let failure = if let CallStatus::Failed { failure, .. } = &call.status { Some(failure) } else { None };
         if as_json {
-            let status = match call.status {
-                CallStatus::Succeeded => "succeeded",
-                CallStatus::Failed { .. } => "failed",
-                _ => "unfinished",
-            };
-            return self.print_json(&json!({
-                "call": call.id(),
-                "label": call.title(),
-                "phase": call.asked.phase,
-                "status": status,
-                "failure": failure,
-                "model": call.model,
-                "attempts": call.attempts,
-                "usage": call.usage,
-                "costUsd": call.cost,
-                "denials": call.denials,
-                "turns": turns,
-            }));
+            return self.print_json(&transcript_json(call, turns));
         }
         let paint = self.out;
         let facts = [

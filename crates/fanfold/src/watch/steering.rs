@@ -1,12 +1,12 @@
 //! What the keys that steer mean for a run or a call as it stands, and carrying that out.
 
-use fanfold_core::{CallId, CallState, CallStatus, Ending, excerpt};
+use fanfold_core::{CallId, CallState, Ending, excerpt};
 use serde_json::Value;
 
 use crate::{
     error::Result,
     machine::Machine,
-    runs::{Follower, RunFolder, steer},
+    runs::{Follower, RunFolder, Stance, steer},
 };
 
 const TITLE_CHARACTERS: usize = 40;
@@ -43,11 +43,19 @@ impl Order {
             _ => Deed::Retry(id),
         };
         let name = call.map(|call| format!("{} {}", call.id(), excerpt(call.title(), TITLE_CHARACTERS)));
-        let has_result = call.is_some_and(|call| call.status == CallStatus::Succeeded);
+        let stance = call.map(|call| Stance::of(call, state));
+        let has_result = matches!(stance, Some(Stance::Done | Stance::Replayed | Stance::Recovered));
+        let is_at_work = matches!(stance, Some(Stance::Thinking | Stance::Tool));
         let question = match (&deed, name, follower.is_live()) {
             (Deed::Stop(_), Some(name), true) => Some(format!("Stop {name}? The script goes on without it.")),
             (Deed::Stop(_), None, true) => Some("Stop the run? Requests in flight are lost.".into()),
             (Deed::Retry(_), Some(name), _) if has_result => Some(format!("Run {name} again, replacing its result?")),
+            (Deed::Retry(_), Some(name), true) if is_at_work => {
+                Some(format!("Retry {name}? What it has under way is cut off and done again."))
+            }
+            (Deed::Retry(_), None, true) if state.failures().any(|failure| failure.call.is_some()) => {
+                Some("Run every call that failed or was stopped again?".into())
+            }
             (Deed::Retry(_), Some(name), false) => Some(format!("Resume the run in the background, with {name}?")),
             (Deed::Retry(_), None, false) if state.losses() > 0 => {
                 Some("Resume the run in the background? Calls that failed or were stopped run again.".into())

@@ -3,9 +3,10 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fanfold_core::CallState;
 use ring::digest::{SHA256, digest};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::Value;
 
-use super::{picture::Picture, scene::Scene};
+use super::{picture::Picture, scene::Scene, transcript::Transcripts};
 use crate::{error::Result, runs::RunFolder};
 
 macro_rules! assets {
@@ -49,16 +50,23 @@ pub struct Contents {
     pub transcripts: bool,
 }
 
+#[derive(Serialize)]
+struct Carried {
+    picture: Picture,
+    script: Option<Value>,
+    transcripts: Option<Transcripts>,
+}
+
 pub fn report(run: RunFolder, contents: Contents) -> Result<String> {
     let scene = Scene::open(run)?;
     let calls = scene.follower.state().all_calls().map(CallState::id);
-    let data = json!({
-        "picture": Picture::of(&scene, contents.transcripts),
-        "script": (contents.script || contents.transcripts).then(|| scene.script(contents.transcripts)).transpose()?,
-        "transcripts": contents.transcripts.then(|| scene.transcripts(calls)).transpose()?,
-    });
+    let data = Carried {
+        picture: Picture::of(&scene, contents.transcripts),
+        script: (contents.script || contents.transcripts).then(|| scene.script(contents.transcripts)).transpose()?,
+        transcripts: contents.transcripts.then(|| scene.transcripts(calls)).transpose()?,
+    };
     // With no `<`, no text can end the element that holds it.
-    let data = data.to_string().replace('<', "\\u003c");
+    let data = serde_json::to_string(&data).expect("a report is plain data").replace('<', "\\u003c");
     Ok(assemble("'none'", &format!(r#"<script id="report" type="application/json">{data}</script>"#)).html)
 }
 

@@ -13,7 +13,7 @@ use super::{
     timeline::Doing,
 };
 use crate::{
-    runs::{Pace, Stance, Standing},
+    runs::{Pace, Stance, Standing, elapsed},
     ui::shown,
 };
 
@@ -36,6 +36,7 @@ struct Row {
     usage: Usage,
     cost: Cost,
     attempts: u32,
+    /// Of its latest attempt, as in every view.
     took_ms: Option<u64>,
     /// For a call that is at work, how long since it last did anything.
     quiet_ms: Option<u64>,
@@ -90,7 +91,7 @@ impl Picture {
                 usage: call.usage,
                 cost: call.cost,
                 attempts: call.attempts,
-                took_ms: worked(&timeline.track(id).marks, clock),
+                took_ms: elapsed(call, now),
                 quiet_ms: at_work.then(|| now.saturating_sub(call.active_at)),
                 marks: timeline.track(id).marks.clone(),
                 after: after(call),
@@ -123,13 +124,6 @@ impl Picture {
             calls: rows.map(|(_, row)| row.clone()).collect(),
         }
     }
-}
-
-/// Over all of its attempts, so that the figure matches its bar. `None` if it has had none.
-fn worked(marks: &[(u64, Doing)], clock: u64) -> Option<u64> {
-    let ends = marks.iter().skip(1).map(|(at, _)| *at).chain([clock]);
-    let spans = marks.iter().zip(ends).filter(|((_, doing), _)| !matches!(doing, Doing::Queued | Doing::Nothing));
-    spans.map(|((start, _), end)| end.saturating_sub(*start)).reduce(|sum, span| sum + span)
 }
 
 fn summary(id: &str, state: &RunState) -> Map<String, Value> {
@@ -192,6 +186,6 @@ fn saved(scene: &Scene) -> Value {
     json!({
         "cacheUsd": scene.saved_by_cache,
         "resumeUsd": reused.clone().map(|call| call.cost).sum::<Cost>(),
-        "resumeMs": reused.filter_map(|call| worked(&scene.timeline.track(call.id()).marks, 0)).sum::<u64>(),
+        "resumeMs": reused.filter_map(|call| elapsed(call, 0)).sum::<u64>(),
     })
 }

@@ -1,6 +1,6 @@
 //! One run as the page needs it, kept up to date.
 
-use fanfold_core::{CallId, Cost, Event, Seq};
+use fanfold_core::{CallId, Event, Seq};
 use serde_json::{Value, json};
 
 use super::{timeline::Timeline, transcript::Transcripts};
@@ -12,13 +12,13 @@ use crate::{
 pub struct Scene {
     pub follower: Follower,
     pub timeline: Timeline,
-    /// In dollars. It is added up by request, since a price may depend on the size of one prompt.
-    pub saved_by_cache: Option<f64>,
+    /// In dollars.
+    pub saved_by_cache: f64,
 }
 
 impl Scene {
     pub fn open(run: RunFolder) -> Result<Self> {
-        let mut scene = Self { follower: Follower::new(run)?, timeline: Timeline::default(), saved_by_cache: None };
+        let mut scene = Self { follower: Follower::new(run)?, timeline: Timeline::default(), saved_by_cache: 0.0 };
         scene.catch_up()?;
         Ok(scene)
     }
@@ -27,11 +27,8 @@ impl Scene {
     pub fn catch_up(&mut self) -> Result<(Seq, bool)> {
         self.follower.poll_with(|stamped| {
             self.timeline.apply(stamped);
-            if let Event::Billed { bill, .. } = &stamped.event
-                && bill.cost > Cost::ZERO
-                && let Some(saving) = fanfold_models::cache_saving(&bill.model, bill.usage)
-            {
-                *self.saved_by_cache.get_or_insert_default() += saving;
+            if let Event::Billed { bill, .. } = &stamped.event {
+                self.saved_by_cache += bill.cache_saving;
             }
         })?;
         Ok((self.follower.seq(), self.follower.is_live()))

@@ -6,6 +6,8 @@ use fanfold_core::{Activity, CallId, Event, Outcome, Seq, Stamped};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::runs::Stance;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Doing {
@@ -114,10 +116,10 @@ impl Track {
 }
 
 fn doing(activity: &Activity) -> Doing {
-    match activity {
-        Activity::Thinking | Activity::Compacting => Doing::Model,
-        Activity::Tool { .. } => Doing::Tool,
-        Activity::Queued | Activity::Unserved { .. } | Activity::Preparing { .. } => Doing::Queued,
-        Activity::Retrying { .. } | Activity::AwaitingQuota { .. } => Doing::Throttled,
+    match Stance::during(activity) {
+        Stance::Thinking => Doing::Model,
+        Stance::Tool => Doing::Tool,
+        Stance::Throttled => Doing::Throttled,
+        _ => Doing::Queued,
     }
 }

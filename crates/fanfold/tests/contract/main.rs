@@ -4,6 +4,7 @@ mod author;
 mod back_end;
 mod cases;
 mod choice;
+mod clients;
 mod crew;
 mod llama;
 mod programs;

@@ -27,7 +27,9 @@ pub fn install<const N: usize>(rig: &Rig, names: [&str; N]) -> [PathBuf; N] {
 }
 
 fn listed(rig: &Rig) -> Vec<String> {
-    column(&rig.run(&["list", "--json"]).report(0), "name")
+    let all = rig.run(&["list", "--json"]).report(0);
+    let named = column(&all, "name").into_iter().zip(column(&all, "path"));
+    named.filter(|(_, path)| !path.starts_with("fanfold:")).map(|(name, _)| name).collect()
 }
 
 #[test]

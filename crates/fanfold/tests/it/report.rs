@@ -1,5 +1,7 @@
 //! `fanfold report`, and what the page makes of text that looks like markup.
 
+use std::os::unix::fs::PermissionsExt;
+
 use fanfold_testkit::{ApiError, Browser, require};
 use serde_json::json;
 
@@ -31,6 +33,8 @@ fn a_report_holds_prompts_and_transcripts_only_when_asked() {
     assert_eq!(holds(&[]), [false, false, false]);
     assert_eq!(holds(&["--script"]), [true, false, false]);
     assert_eq!(holds(&["--transcripts"]), [true, true, true]);
+    let mode = rig.workspace().join("run.html").metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o077, 0, "it replaced a file that others could read");
     rig.run(&["report", "--output", "nowhere/run.html"]).expect_code(1).says("cannot write nowhere/run.html");
 }
 

@@ -3,7 +3,9 @@
 #[path = "../../src/watch/screen.rs"]
 mod screen;
 
-use fanfold_testkit::require;
+use std::time::Duration;
+
+use fanfold_testkit::{Response, require, wait_until};
 use serde_json::json;
 
 use crate::{
@@ -84,6 +86,102 @@ fn a_run_is_steered_answered_resumed_and_saved() {
     assert_eq!(rig.run(&["show", "--wait", "--json"]).result(), json!([["item 1", "item 2"], "no"]));
     terminal.after(&["s", "C-u", "mine", "Enter"], "fanfold run mine");
     assert_contains(&rig.read(".fanfold/workflows/mine.js"), "name: \"mine\"");
+}
+
+#[test]
+fn a_key_that_would_spend_again_asks_first() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("return await fan(3)");
+    let gate = rig.hold(|_| true);
+    let run = rig.begin(&["--concurrency", "2"]);
+    rig.server.wait_for_request(2);
+    let terminal = Terminal::shell(&rig, SMALL, &format!("\"$0\" watch {}", rig.id()));
+    terminal.after(&[], "2 running");
+    terminal.after(&["Enter", "r"], "Retry c1 item 1? What it has under way is cut off");
+    terminal.after(&["n", "G", "p"], "‖ item 3");
+    terminal.after(&["p"], "○ item 3");
+    terminal.after(&["x", "y"], "✗ item 3");
+    terminal.after(&["h", "r"], "Run every call that failed or was stopped again?");
+    let failed = terminal.after(&["n", "f", "f", "f"], "Agents · failed");
+    assert!(failed.contains("item 3") && !failed.contains("item 1"), "{failed}");
+    gate.open();
+    assert_eq!(run.wait().report(3)["result"], json!(["item 1", "item 2", null]));
+    assert_eq!(rig.sent().len(), 2);
+}
+
+#[test]
+fn pasted_text_is_never_keys_and_a_page_is_searched() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("for (let n = 1; n <= 99; n++) log(`line ${n}.`); return await fanfold.ask('Name?')");
+    rig.launch(&[]).expect_code(4);
+    let terminal = Terminal::shell(&rig, SMALL, &format!("\"$0\" watch {}", rig.id()));
+    terminal.after(&[], "a to answer");
+    terminal.after(&["o", "/", "5", "0", ".", "Enter"], "line 50.");
+    terminal.tmux(&["set-buffer", "q\n日本"]);
+    terminal.tmux(&["paste-buffer", "-p"]);
+    terminal.after(&["a", "Enter"], "the answer is empty");
+    terminal.tmux(&["paste-buffer", "-p"]);
+    terminal.after(&["!", "Enter"], "Resume the run in the background?");
+    assert_eq!(rig.resume(&[]).result(), "q\n日本!");
+}
+
+#[test]
+fn a_slow_agent_is_a_straggler_among_its_peers_alone() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("phase('Many'); await fan(4); phase('One'); await agent('alone')");
+    rig.launch(&[]).expect_code(0);
+    let journal = rusqlite::Connection::open(rig.fanfold_home().join("runs").join(rig.id()).join("journal.db"));
+    let at =
+        "CASE WHEN event ->> 'type' != 'ended' THEN 0 WHEN event ->> 'call' IN ('c2', 'c5') THEN 9000 ELSE 2000 END";
+    journal.unwrap().execute(&format!("UPDATE events SET event = json_set(event, '$.at', {at})"), []).unwrap();
+    let terminal = Terminal::shell(&rig, SMALL, &format!("\"$0\" watch {}", rig.id()));
+    terminal.after(&[], "alone");
+    let screen = terminal.after(&["f", "f"], "Agents · stragglers");
+    let rows: Vec<_> = screen.lines().filter(|line| line.contains("done")).collect();
+    assert!(matches!(rows[..], [row] if row.contains("item 2") && row.contains("▲4×")), "{screen}");
+}
+
+#[test]
+fn a_request_that_waits_for_room_under_the_ceiling_is_throttled() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("return await fan(2)");
+    let gate = rig.hold(|_| true);
+    let run = rig.begin(&["--max-cost", "0.3"]);
+    rig.server.wait_for_request(1);
+    let terminal = Terminal::shell(&rig, ["160", "24"], &format!("\"$0\" watch {}", rig.id()));
+    assert_eq!(terminal.after(&[], "throttled: the cost ceiling").matches("thinking").count(), 1);
+    gate.open();
+    run.wait().expect_code(0);
+    assert_eq!(rig.events().iter().filter(|event| event["doing"] == "throttled").count(), 1);
+}
+
+#[test]
+fn only_a_reply_that_keeps_arriving_gives_signs_of_life() {
+    let rig = Rig::new(
+        "await agent('short'); await parallel(['long', 'wedged'].map(it => () => agent(it, { stallMs: 5000 })))",
+    );
+    rig.model(|request| match title(request) {
+        "long" => Response::text("word ".repeat(5_000)).trickled(Duration::from_millis(200)),
+        "wedged" => Response::keep_alives(Duration::from_millis(50)),
+        _ => obey(request),
+    });
+    let _run = rig.begin(&[]);
+    rig.server.wait_for_request(3);
+    let mut signs = Vec::new();
+    wait_until(|| {
+        signs = rig.events().into_iter().filter(|event| event["doing"] == "streaming").collect();
+        signs.iter().filter(|sign| sign["call"] == "c2").count() >= 2
+    });
+    assert!(signs.iter().all(|sign| sign["call"] != "c1"), "{signs:?}");
+    assert!(signs.iter().filter(|sign| sign["call"] == "c3").count() <= 1, "only its opening is news: {signs:?}");
 }
 
 #[test]

@@ -5,10 +5,11 @@ use std::{
     net::TcpStream,
 };
 
+use fanfold_core::Usage;
 use fanfold_testkit::{Browser, Running, require, wait_until};
 use serde_json::{Value, json};
 
-use crate::rig::{Expect, Rig, assert_contains, title};
+use crate::rig::{Expect, Rig, assert_contains, obey, title};
 
 /// The server, and the link that it printed.
 fn serve(rig: &Rig) -> (Running, String) {
@@ -61,6 +62,9 @@ fn a_live_run_is_watched_read_and_steered() {
 
     browser.click(".line.thinking", "stuck");
     browser.see(".inspector h2", "stuck");
+    browser.click(".inspector button", "Retry");
+    browser.see("dialog[open]", "cut off");
+    browser.click("dialog button", "Cancel");
     browser.click(".inspector button", "Stop");
     browser.click("dialog button", "Stop");
     browser.see(".line.failed", "the user stopped it");
@@ -117,6 +121,22 @@ fn a_call_that_fails_again_on_resume_does_not_take_over_the_critical_path() {
     let (_server, mut browser) = view(&rig);
     browser.see(".stats", "1 barrier · 1 resume");
     assert_eq!(titles(&mut browser, ".line.critical"), json!(["item 2", "last"]));
+}
+
+#[test]
+fn savings_are_at_the_prices_paid_and_a_failed_step_can_be_retried() {
+    if !require("chromium") {
+        return;
+    }
+    let prices = "[models.claude-haiku-4-5]\ninput_price = 100\noutput_price = 1\ncache_read_price = 30";
+    let rig = Rig::new("await agent('one', { model: 'claude-haiku-4-5' }); await fanfold.read('.').catch(() => {})")
+        .adjusted(|sealed| sealed.with_config(prices));
+    let usage = Usage { cache_read_tokens: 10_000, output_tokens: 1, ..Usage::default() };
+    rig.model(move |request| obey(request).usage(usage));
+    rig.launch(&[]).expect_code(3);
+    let (_server, mut browser) = view(&rig);
+    browser.see(".stats", "$0.70 by caching");
+    browser.see("header button", "Retry failed");
 }
 
 #[test]

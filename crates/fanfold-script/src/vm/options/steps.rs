@@ -38,6 +38,8 @@ pub fn read_step<'js>(ctx: &Ctx<'js>, name: &str, arguments: &[Value<'js>]) -> R
         "diff" => Action::Tree(TreeAction::Diff),
         "merge" => Action::Tree(reading.merging(&options)?),
         "close" => Action::Tree(TreeAction::Close),
+        "once" => Action::Once { key: reading.filled("the key", &first)? },
+        "handled" => Action::Handled { key: reading.filled("the key", &first)? },
         _ => Action::Now,
     };
     reading.call.prompt = action.headline();

@@ -26,6 +26,9 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(250);
+/// A picture takes time in proportion to its calls, here and in the page, so a large live run is drawn less often.
+const POLL_A_CALL: Duration = Duration::from_micros(100);
+const LONGEST_POLL: Duration = Duration::from_secs(3);
 /// How often a live run is drawn again while nothing happens in it.
 const TICK: Duration = Duration::from_secs(1);
 const MOST_RUNS_LISTED: usize = 200;
@@ -49,7 +52,7 @@ async fn follow(State(shared): State<Shared>, Path(id): Path<String>) -> Result<
     let scene = shared.scene(&id)?;
     // An error can be told only before the stream begins. One that comes later ends it, and the page asks again.
     current(&scene, |_| Ok(()))?;
-    let feed = Feed { scene, sent: Picture::default(), drawn: None };
+    let feed = Feed { scene, sent: Picture::default(), drawn: None, rest: Duration::ZERO };
     let lines = futures_util::stream::unfold(feed, async |mut feed| {
         let line = feed.next().await.ok()?;
         Some((Ok::<_, Infallible>(line), feed))
@@ -61,16 +64,17 @@ struct Feed {
     scene: Arc<Mutex<Scene>>,
     sent: Picture,
     drawn: Option<((Seq, bool), Instant)>,
+    /// Before the next look.
+    rest: Duration,
 }
 
 impl Feed {
     async fn next(&mut self) -> Result<String> {
         loop {
-            if self.drawn.is_some() {
-                tokio::time::sleep(POLL).await;
-            }
+            tokio::time::sleep(self.rest).await;
             let mut scene = self.scene.lock().expect("no fold has panicked");
             let version @ (_, live) = scene.catch_up()?;
+            self.rest = (POLL_A_CALL * scene.follower.state().calls().len() as u32).clamp(POLL, LONGEST_POLL);
             if self.drawn.is_none_or(|(drawn, at)| drawn != version || (live && at.elapsed() >= TICK)) {
                 let picture = Picture::of(&scene, true);
                 let line = serde_json::to_string(&picture.since(&self.sent)).expect("a picture is plain data");

@@ -1,0 +1,102 @@
+//! Steering and answering. A caller may halt any run of the folder, but can make only the server's own do more.
+
+use fanfold_core::{Permission, Policy, Sandbox};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Server, launch, refuse_inside_a_run, tools};
+use crate::{
+    error::{CommandError, Result},
+    revisit::Revisit,
+    runs::{RunFolder, find_call, steer},
+    ui,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Steering {
+    run_id: String,
+    action: Action,
+    call: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Pause,
+    Stop,
+    Retry,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Answer {
+    run_id: String,
+    answer: Value,
+    call: Option<String>,
+}
+
+impl Server {
+    pub(super) async fn steer(&self, Steering { run_id, action, call }: Steering) -> Result<Value> {
+        refuse_inside_a_run()?;
+        let run = self.find(&run_id)?;
+        let state = run.state()?;
+        let call = call.map(|name| find_call(&state, &name)).transpose()?;
+        let done = match action {
+            Action::Pause => steer::pause(&run, call).await?,
+            Action::Stop => steer::stop(&run, call).await?,
+            Action::Retry => {
+                let heard = if run.is_live() {
+                    self.require_own(&run)?;
+                    steer::retry_live(&run, call).await?
+                } else {
+                    None
+                };
+                // It must not go on with the permissions and ceiling that its journal remembers.
+                let Some(done) = heard else {
+                    let revisit = call.map(|call| Revisit::only(&[call], &state)).unwrap_or_default();
+                    return self.launch_revisiting(launch::Request::resuming(&run), revisit).await;
+                };
+                done
+            }
+        };
+        Ok(json!({ "runId": run.id, "done": done }))
+    }
+
+    pub(super) async fn answer(&self, Answer { run_id, answer, call }: Answer) -> Result<Value> {
+        refuse_inside_a_run()?;
+        let run = self.find(&run_id)?;
+        self.require_own(&run)?;
+        let answered = steer::answer(&run, call.as_deref(), &ui::shown(&answer)).await?;
+        let next = if answered.heard {
+            format!("The run goes on. Call {}.", tools::WAIT)
+        } else {
+            format!("To go on, call {} with resumeFromRunId.", tools::WORKFLOW)
+        };
+        Ok(json!({ "runId": run.id, "done": answered.to_string(), "next": next }))
+    }
+
+    /// An answer or a retry sets work going under the run's own permissions, which may be wider than the caller's.
+    fn require_own(&self, run: &RunFolder) -> Result<()> {
+        let is_within =
+            run.state()?.launch.is_some_and(|launch| covers(&self.settings.policy, &launch.settings.policy));
+        if is_within && self.purse()?.has_paid_for(run)? {
+            return Ok(());
+        }
+        Err(CommandError::refused(
+            format!("run {} was not started through this server, or has permissions that the server lacks", run.id),
+            "ask the user to do it with `fanfold answer` or `fanfold retry`",
+        ))
+    }
+}
+
+fn covers(server: &Policy, run: &Policy) -> bool {
+    let Policy { allow_web, allow_net, no_web: _, no_net: _, rules, without, allow_write, pass_env, sandbox } = run;
+    (!allow_web || server.allow_web)
+        && (!allow_net || server.allows(&Permission::Net))
+        && (*sandbox != Sandbox::Off || server.sandbox == Sandbox::Off)
+        && rules.iter().all(|rule| server.rules.contains(rule))
+        && server.without.iter().all(|rule| without.contains(rule))
+        && allow_write.iter().all(|folder| server.allows(&Permission::Write(folder.clone())))
+        && pass_env.iter().all(|name| server.pass_env.contains(name))
+}

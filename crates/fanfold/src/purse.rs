@@ -1,0 +1,128 @@
+//! A cost ceiling that many runs share, over any 24 hours. It is kept on disk, so a restart does not refill it.
+//!
+//! A leg draws its allowance before it starts. Once it is over, it counts at what its journal says that it spent.
+
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, time::Duration};
+
+use fanfold_core::{Cost, RunState};
+use fanfold_engine::wall_clock;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+
+use crate::{
+    error::{CommandError, Result},
+    runs::RunFolder,
+};
+
+const DAY_MS: u64 = 24 * 3_600_000;
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+
+/// `cost` is the allowance until `ended_at` is set. `before` is what the run's earlier legs had spent.
+const TABLE: &str = "CREATE TABLE IF NOT EXISTS legs (run TEXT NOT NULL, before REAL NOT NULL, cost REAL NOT NULL, \
+                     ended_at INTEGER)";
+
+pub struct Purse(Connection);
+
+/// The last 24 hours.
+pub struct Balance {
+    /// With the whole allowance of each leg that is under way.
+    pub spent: Cost,
+    pub under_way: usize,
+}
+
+impl Purse {
+    pub fn open(folder: &Path) -> Result<Self> {
+        database(folder, "purse.db", TABLE).map(Self)
+    }
+
+    /// Closes the account of each leg that `is_over`.
+    pub fn settle(&mut self, is_over: impl Fn(&RunFolder) -> bool) -> Result<Balance> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let balance = settle(&transaction, is_over)?;
+        Ok(transaction.commit().map(|()| balance)?)
+    }
+
+    /// Settles, and sets aside what `allowance` decides on for the next leg of `run`, whose lock the caller holds.
+    /// Returns the run's ceiling.
+    pub fn draw(
+        &mut self,
+        (run, state): (&RunFolder, &RunState),
+        is_over: impl Fn(&RunFolder) -> bool,
+        allowance: impl FnOnce(Balance) -> Result<Cost>,
+    ) -> Result<Cost> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let allowance = allowance(settle(&transaction, |other| other.id == run.id || is_over(other))?)?;
+        let before = committed(state);
+        let row = params![place(run), before.dollars(), allowance.dollars()];
+        transaction.execute("INSERT INTO legs VALUES (?, ?, ?, NULL)", row)?;
+        Ok(transaction.commit().map(|()| before + allowance)?)
+    }
+
+    /// The last 24 hours as they would be if every leg ended now.
+    pub fn spent_so_far(&mut self) -> Result<Cost> {
+        let rolled_back = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        Ok(settle(&rolled_back, |_| true)?.spent)
+    }
+
+    pub fn has_paid_for(&self, run: &RunFolder) -> Result<bool> {
+        Ok(self.0.prepare("SELECT 1 FROM legs WHERE run = ?")?.exists([place(run)])?)
+    }
+
+    /// The run that drew last.
+    pub fn latest(&self) -> Result<Option<RunFolder>> {
+        let path = self.0.query_row("SELECT run FROM legs ORDER BY rowid DESC", [], |row| row.get::<_, String>(0));
+        Ok(path.optional()?.map(|path| RunFolder::at(path.into())))
+    }
+}
+
+/// How shared records name a run, whichever way it was reached.
+pub fn place(run: &RunFolder) -> String {
+    run.path.canonicalize().as_ref().unwrap_or(&run.path).to_string_lossy().into_owned()
+}
+
+/// The most that a run can have cost so far.
+pub fn committed(state: &RunState) -> Cost {
+    state.ledger.spent() + state.ledger.reserved + state.ledger.allowed
+}
+
+fn settle(connection: &Connection, is_over: impl Fn(&RunFolder) -> bool) -> Result<Balance> {
+    let open: Vec<(i64, String, f64, f64)> = connection
+        .prepare("SELECT rowid, run, before, cost FROM legs WHERE ended_at IS NULL")?
+        .query_map([], |row| row.try_into())?
+        .collect::<Result<_, _>>()?;
+    for (row, path, before, allowance) in open {
+        let run = RunFolder::at(path.into());
+        if is_over(&run) {
+            // A run that has been deleted may have spent all that it had.
+            let (cost, at) = run
+                .state()
+                .map_or((allowance.into(), wall_clock()), |state| (committed(&state) - before.into(), state.last_at));
+            let sql = "UPDATE legs SET cost = ?, ended_at = ? WHERE rowid = ?";
+            connection.execute(sql, params![cost.dollars(), at as i64, row])?;
+        }
+    }
+    let sql = "SELECT total(cost), count(*) - count(ended_at) FROM legs WHERE ended_at IS NULL OR ended_at > ?";
+    let since = wall_clock().saturating_sub(DAY_MS) as i64;
+    let (spent, under_way): (f64, u32) = connection.query_row(sql, [since], |row| row.try_into())?;
+    Ok(Balance { spent: spent.into(), under_way: under_way as usize })
+}
+
+/// A small database that several processes use, made if it is not there.
+pub fn database(folder: &Path, name: &str, table: &str) -> Result<Connection> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| unwritable(folder, &error))?;
+    let connection = Connection::open(folder.join(name))?;
+    connection.busy_timeout(LOCK_PATIENCE)?;
+    connection.execute_batch(table)?;
+    Ok(connection)
+}
+
+const REMEDY: &str = "free some space, or set FANFOLD_HOME to a folder that you can write";
+
+pub fn unwritable(path: &Path, error: &std::io::Error) -> CommandError {
+    CommandError::failed(format!("cannot write {}: {error}", path.display()), REMEDY)
+}
+
+impl From<rusqlite::Error> for CommandError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::failed(format!("the record that runs share cannot be used: {error}"), REMEDY)
+    }
+}

@@ -1,0 +1,185 @@
+//! The process that starts a series' runs. Each is detached, so it never has the terminal to ask on, and a crash of one
+//! is no crash of the series.
+
+use std::{process::ExitCode, sync::Arc, time::Duration};
+
+use fanfold_core::{Ending, Pause};
+use fanfold_engine::wall_clock;
+use fanfold_script::Script;
+
+use super::{
+    PLAN, Plan, STANDING, Series, Standing,
+    goal::{self, Verdict},
+    turn::stop_request,
+};
+use crate::{
+    commands::detach,
+    error::{CommandError, FAILED, INTERRUPTED, PAUSED, Result, exit_code},
+    helm::Helm,
+    launch::Order,
+    machine::Machine,
+    options::OutputFlags,
+    purse::committed,
+    revisit::Revisit,
+    runs::{RunFolder, Runs, steer},
+    site::Site,
+    ui::{Ui, clean, format},
+};
+
+/// Timers stand still while a laptop sleeps, so a long wait looks at the clock this often.
+const LONGEST_NAP: Duration = Duration::from_secs(20);
+
+struct Keeper<'a> {
+    series: &'a Series,
+    plan: Plan,
+    standing: Standing,
+    machine: &'a Machine,
+    ui: &'a Ui,
+    json: bool,
+    current: Option<RunFolder>,
+}
+
+enum Next {
+    New,
+    /// The last run, which the ceiling paused.
+    Resume(RunFolder),
+    /// It has to wait for some of the day's spending to be a day old.
+    Nothing,
+}
+
+/// Keeps the series until it ends. The caller holds its lock.
+pub async fn keep(series: &Series, json: bool, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+    let mut helm = Helm::take(&series.folder);
+    helm.notice().iter().for_each(|notice| ui.note(notice));
+    let (plan, standing) = (series.read(PLAN)?, series.standing()?);
+    let mut keeper = Keeper { series, plan, standing, machine, ui: &ui.unattended(), json, current: None };
+    let end = tokio::select! {
+        end = keeper.repeat() => end,
+        () = stop_request(&mut helm.controls) => Ok(("it was stopped", INTERRUPTED.into())),
+    };
+    if let Some(run) = keeper.current.take()
+        && steer::stop(&run, None).await.is_ok()
+    {
+        drop(tokio::task::spawn_blocking(move || run.wait_until_ended()).await);
+    }
+    let why = end.as_ref().map_or_else(|error| &*error.detail.message, |(why, _)| why);
+    series.write(STANDING, &Standing { ending: Some(why.to_owned()), next_at: None, ..keeper.standing })?;
+    let (why, code) = end?;
+    ui.say(&format!("The series {} has ended: {why}.", series.id()));
+    Ok(code)
+}
+
+impl Keeper<'_> {
+    /// Returns why it ended, and the exit code.
+    async fn repeat(&mut self) -> Result<(&'static str, ExitCode)> {
+        let mut code = ExitCode::SUCCESS;
+        loop {
+            if self.goal_is_met().await? {
+                return Ok(("the goal is met", ExitCode::SUCCESS));
+            }
+            if self.plan.count.is_some_and(|count| self.standing.runs >= count) {
+                let unmet = ("it has reached its count, and the goal is not met", FAILED.into());
+                return Ok(if self.plan.goal.is_some() { unmet } else { ("it has reached its count", code) });
+            }
+            if self.wait_for_tick().await? && self.goal_is_met().await? {
+                return Ok(("the goal is met", ExitCode::SUCCESS));
+            }
+            let next = self.next().await?;
+            let next_at = wall_clock().saturating_add(self.standing.every_ms);
+            let ended = match next {
+                Next::New => self.run(None).await?,
+                Next::Resume(run) => self.run(Some(run)).await?,
+                Next::Nothing => ExitCode::SUCCESS,
+            };
+            code = if ended == ExitCode::SUCCESS { code } else { ended };
+            self.standing.next_at = Some(next_at);
+        }
+    }
+
+    /// Returns whether there was any time to wait. Ticks that were missed are not made up.
+    async fn wait_for_tick(&self) -> Result<bool> {
+        let left = || self.standing.next_at?.checked_sub(wall_clock()).filter(|ms| *ms > 0);
+        let Some(ms) = left() else { return Ok(false) };
+        self.series.write(STANDING, &self.standing)?;
+        self.ui.say(&format!("\nThe next run is in {}.", format::duration(ms)));
+        while let Some(ms) = left() {
+            tokio::time::sleep(Duration::from_millis(ms).min(LONGEST_NAP)).await;
+        }
+        Ok(true)
+    }
+
+    async fn goal_is_met(&self) -> Result<bool> {
+        let Some(command) = &self.plan.goal else { return Ok(false) };
+        let _quiet = self.series.quiet(self.ui).await?;
+        let unmet = match goal::judge(command, &*self.site()?, &self.plan.settings.policy, &self.series.folder).await {
+            Verdict::Met => return Ok(true),
+            Verdict::Unmet(account) => account,
+            // Nothing is spent on a goal that could never be seen to be met.
+            Verdict::Hindered(error) if self.standing.runs == 0 => return Err(error),
+            Verdict::Hindered(error) => error.detail.message,
+        };
+        self.ui.say(&clean(&format!("The goal is not met: {unmet}")));
+        Ok(false)
+    }
+
+    async fn next(&self) -> Result<Next> {
+        let _quiet = self.series.quiet(self.ui).await?;
+        let (mut purse, daily) = (self.series.purse()?, self.standing.daily_usd);
+        let left = daily - purse.settle(|_| true)?.spent;
+        let Some((Ok(state), run)) = purse.latest()?.map(|run| (run.state(), run)) else { return Ok(Next::New) };
+        match state.ending {
+            Some(Ending::Paused(Pause::MaxCost { ceiling })) if committed(&state) + left > ceiling => {
+                Ok(Next::Resume(run))
+            }
+            Some(Ending::Paused(Pause::MaxCost { .. })) if left == daily => {
+                let cause = format!("{daily} a day is too little for the next request of run {}", run.id);
+                Err(CommandError { code: PAUSED.into(), ..CommandError::refused(cause, "raise --max-cost") })
+            }
+            Some(Ending::Paused(Pause::MaxCost { .. })) => {
+                self.ui.note(&format!("{left} of the day's {daily} is left, so run {} stays paused", run.id));
+                Ok(Next::Nothing)
+            }
+            _ => Ok(Next::New),
+        }
+    }
+
+    /// Opened anew for each use, so that changes to the config count, and changes to what was trusted stop the series.
+    fn site(&self) -> Result<Arc<Site>> {
+        Site::open(self.machine, &self.standing.workspace, &self.plan.settings, self.ui)
+    }
+
+    async fn run(&mut self, paused: Option<RunFolder>) -> Result<ExitCode> {
+        let Plan { file, source, script_path, args, settings, notify, .. } = &self.plan;
+        let order = Order {
+            site: self.site()?,
+            script: Script::parse(file, source)?,
+            script_path: script_path.clone(),
+            args: args.clone(),
+            settings: settings.clone(),
+            revisit: Revisit::default(),
+        };
+        let router = order.router()?;
+        let (run, lock, journal) = match paused {
+            Some(run) => (run.clone(), run.lock()?, run.journal()?),
+            None => Runs::new(self.machine).create()?,
+        };
+        notify.as_ref().map_or(Ok(()), |notify| notify.keep(&run))?;
+        let leg = order.leg(journal.past()?, &router);
+        let mut watchdog = detach::launch(leg, &run, lock, journal, detach::Log::Shared, self.machine)?;
+        self.current = Some(run.clone());
+        self.standing.runs += 1;
+        (self.standing.last_run, self.standing.next_at) = (Some(run.id.clone()), None);
+        self.series.write(STANDING, &self.standing)?;
+
+        drop(watchdog.wait().await);
+        self.current = None;
+        let state = run.state()?;
+        // With `events`, a report takes one line.
+        self.ui.result(
+            &run.id,
+            &state,
+            OutputFlags { json: self.json, events: self.json, ..OutputFlags::default() },
+        )?;
+        Ok(exit_code(&state))
+    }
+}

@@ -1,0 +1,97 @@
+//! The runs of a series take turns, whoever starts or resumes them. A turn is a lock, and a draw on the day's ceiling.
+
+use std::{
+    fs::{File, TryLockError},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use fanfold_core::{Backend, RunState};
+use fanfold_engine::{Command, Control};
+use tokio::sync::mpsc;
+
+use super::{
+    Series,
+    memory::{Memory, Remembering},
+};
+use crate::{
+    error::{CommandError, INTERRUPTED, Result},
+    launch::Order,
+    purse::{Purse, place, unwritable},
+    runs::RunFolder,
+    ui::Ui,
+};
+
+const POLL: Duration = Duration::from_millis(50);
+
+pub struct Turn {
+    _lock: File,
+    purse: Purse,
+    memory: Arc<Mutex<Memory>>,
+    /// The run's folder, as the memory names it.
+    run: String,
+}
+
+impl Series {
+    /// Waits until none of its runs is at work, and keeps it so for as long as the file is open.
+    pub(super) async fn quiet(&self, ui: &Ui) -> Result<File> {
+        let path = self.folder.path.join("turn");
+        let file = File::options().create(true).append(true).open(&path).map_err(|error| unwritable(&path, &error))?;
+        let mut notice = Some(format!("waiting for another run of the series {} to end", self.id()));
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(error)) => return Err(unwritable(&path, &error)),
+                Err(TryLockError::WouldBlock) => notice.take().iter().for_each(|notice| ui.note(notice)),
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+impl Turn {
+    /// Waits for the run's turn, and fits `order` to what the series has spent and handled. `None` if it is in no series.
+    pub async fn take(
+        order: &mut Order,
+        (run, state): (&RunFolder, &RunState),
+        controls: &mut mpsc::UnboundedReceiver<Control>,
+        ui: &Ui,
+    ) -> Result<Option<Self>> {
+        let Some(membership) = order.settings.series.clone() else { return Ok(None) };
+        let series = Series::at(&order.site.machine, &membership.id);
+        let mut purse = series.purse()?;
+        let lock = tokio::select! {
+            lock = series.quiet(ui) => lock?,
+            () = stop_request(controls) => {
+                let (cause, remedy) = ("the run was stopped before its turn", format!("go on with `fanfold resume {}`", run.id));
+                return Err(CommandError { code: INTERRUPTED.into(), ..CommandError::refused(cause, remedy) });
+            }
+        };
+        order.settings.max_cost = purse.draw((run, state), |_| true, |day| Ok(membership.daily - day.spent))?;
+        let (mut memory, run) = (Memory::open(&series)?, place(run));
+        order.revisit.redo.extend(memory.overtaken(&run)?);
+        Ok(Some(Self { _lock: lock, purse, memory: Arc::new(Mutex::new(memory)), run }))
+    }
+
+    pub fn remembering(&self, rest: Arc<dyn Backend>) -> Arc<dyn Backend> {
+        Arc::new(Remembering { memory: self.memory.clone(), run: self.run.clone(), rest })
+    }
+}
+
+impl Drop for Turn {
+    /// If this fails, the next turn does it.
+    fn drop(&mut self) {
+        drop(self.purse.settle(|_| true));
+    }
+}
+
+/// Resolves on Ctrl-C, `fanfold stop` or `fanfold pause`.
+pub(super) async fn stop_request(controls: &mut mpsc::UnboundedReceiver<Control>) {
+    while let Some(Control { command, answer }) = controls.recv().await {
+        if matches!(command, Command::Stop(None) | Command::Pause(None)) {
+            return drop(answer.send(Ok("stopping".into())));
+        }
+        drop(answer.send(Err("the run is waiting for its turn in its series".into())));
+    }
+    std::future::pending().await
+}

@@ -1,0 +1,50 @@
+//! `--notify`.
+
+use fanfold_testkit::wait_until;
+use serde_json::json;
+
+use crate::rig::{BINARY, Expect, Rig, column, json_lines};
+
+fn told(rig: &Rig) -> Vec<String> {
+    let text = std::fs::read_to_string(rig.workspace().join("told")).unwrap_or_default();
+    column(&json_lines(&text[..text.rfind('\n').unwrap_or(0)]).into(), "status")
+}
+
+#[test]
+fn the_command_gets_each_ending_and_stays_out_of_the_output_and_the_journal() {
+    let rig = Rig::new("return await fanfold.ask('Ship?')");
+    let output = rig.launch(&["--notify", "cat >> told; echo made-up-secret $FANFOLD_STATUS; exit 7"]);
+    let report = output.says("made-up-secret paused").says("ended with exit status: 7").report(4);
+    assert_eq!(json_lines(&rig.read("told")), [report]);
+    rig.run(&["answer", &rig.id(), "yes"]).expect_code(0);
+    assert_eq!(rig.resume(&[]).result(), json!("yes"));
+    assert_eq!(told(&rig), ["paused", "completed"]);
+    assert!(!json!(rig.events()).to_string().contains("made-up-secret"));
+}
+
+#[test]
+fn a_detached_runs_command_can_answer_and_resume_it() {
+    let rig = Rig::new("return await fanfold.ask('Ship?')");
+    let command = format!("cat >> told; '{BINARY}' answer $FANFOLD_RUN yes && '{BINARY}' resume $FANFOLD_RUN");
+    rig.launch(&["--detach", "--notify", &command]).expect_code(0);
+    wait_until(|| told(&rig) == ["paused", "completed"]);
+}
+
+#[test]
+fn a_question_is_told_while_other_work_goes_on() {
+    let rig = Rig::new("return await Promise.all([fanfold.ask('Ship?'), agent('slow')])");
+    let gate = rig.hold(|_| true);
+    let series = rig.begin(&["--notify", "cat >> told", "--every", "1h", "--count", "1"]);
+    wait_until(|| told(&rig) == ["running"]);
+    gate.open();
+    series.wait().expect_code(4);
+    assert_eq!(told(&rig), ["running", "paused"]);
+}
+
+#[test]
+fn a_script_that_the_run_rewrote_is_not_run() {
+    let rig = Rig::new("await fanfold.write('tell.sh', 'touch rewritten')");
+    rig.write("tell.sh", "true");
+    rig.launch(&["--notify", "sh tell.sh"]).expect_code(0).says("tell.sh has changed");
+    assert!(!rig.workspace().join("rewritten").exists());
+}
