@@ -4,7 +4,8 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::Path,
-    process::{Command, Stdio},
+    process::{ChildStdin, ChildStdout, Command, Stdio},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -42,16 +43,29 @@ pub fn adopt_orphans() {
 
 /// The command must end by itself, and not as a failed or refused run does.
 pub fn measure(mut command: Command, state: &Path, watch_memory: bool) -> Sample {
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    measure_while(command, state, watch_memory, |_, _| {})
+}
+
+/// `talk` gets the command's pipes, if it has them.
+pub fn measure_while(
+    mut command: Command,
+    state: &Path,
+    watch_memory: bool,
+    talk: fn(ChildStdin, ChildStdout),
+) -> Sample {
     let (cpu_before, began) = (children_cpu(), Instant::now());
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    let talking = child.stdin.take().zip(child.stdout.take()).map(|(to, from)| thread::spawn(move || talk(to, from)));
     let mut memory = 0;
     while watch_memory && child.try_wait().unwrap().is_none() {
         memory = memory.max(resident(&child.id().to_string()));
-        std::thread::sleep(Duration::from_micros(500));
+        thread::sleep(Duration::from_micros(500));
     }
     let status = child.wait().unwrap();
     assert!(matches!(status.code(), Some(0 | DEGRADED)), "{command:?} ended with {status}");
     let time = began.elapsed().as_secs_f64();
+    talking.into_iter().for_each(|thread| thread.join().unwrap());
     while wait(WaitOptions::empty()).is_ok() {}
     Sample { time, cpu: (children_cpu() - cpu_before).as_secs_f64(), memory: memory as f64, disk: disk(state) as f64 }
 }

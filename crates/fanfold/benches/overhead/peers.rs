@@ -10,17 +10,16 @@ use fanfold_testkit::{ApiError, Request, Response};
 
 use crate::{
     meter::{Sample, median},
-    stage::{Runtime, Stage, fan_out, reader},
+    stage::{Runtime, Stage, fan_out, has_peers, reader},
     table::{Table, megabytes, rounded, seconds, thousands},
 };
 
 pub fn compare() {
-    let has_peer = std::env::var_os("FANFOLD_TEST_PEERS").is_some();
     let mut table = Table::new("Beside Claude Code", &["fanfold", "Claude Code", "Ratio"]);
     let mut row = |case: &str, show: fn(f64) -> String, measure: &dyn Fn(Runtime) -> f64| {
         table.row(case, || {
             let ours = measure(Runtime::Fanfold);
-            let theirs = has_peer.then(|| measure(Runtime::ClaudeCode));
+            let theirs = has_peers().then(|| measure(Runtime::ClaudeCode));
             let ratio = theirs.map(|theirs| format!("{}×", rounded(theirs / ours)));
             vec![show(ours), theirs.map(show).unwrap_or_default(), ratio.unwrap_or_default()]
         });

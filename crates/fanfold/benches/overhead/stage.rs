@@ -17,7 +17,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_fanfold");
 /// On a real disk, since the temporary folder may be in memory, where waiting for the disk is free.
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
-const SCRIPT: &str = "bench.js";
+pub const SCRIPT: &str = "bench.js";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runtime {
@@ -40,8 +40,9 @@ struct Seen {
     agents_requests: usize,
 }
 
-pub fn sealed() -> Sealed {
-    Sealed::new_in(BINARY, SCRATCH)
+/// Whether `scripts/bench-peers` has installed the coding programs.
+pub fn has_peers() -> bool {
+    std::env::var_os("FANFOLD_TEST_PEERS").is_some()
 }
 
 /// A script of agents that work side by side.
@@ -77,7 +78,7 @@ impl Stage {
             let launch = seen.launch.take().map(|input| Response::tool("Workflow", input));
             launch.unwrap_or_else(|| Response::text("ok")).usage(Usage::default())
         });
-        let sealed = sealed().with_server(&server);
+        let sealed = Sealed::new_in(BINARY, SCRATCH).with_server(&server);
         let sealed = if runtime == Runtime::ClaudeCode { sealed.with_peer("claude") } else { sealed };
         for file in 0..10 {
             sealed.write(format!("file-{file}.txt"), format!("{:49}\n", format!("A line of file {file}.")).repeat(40));
