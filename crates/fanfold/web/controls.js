@@ -13,7 +13,8 @@ export const dialog = h('dialog')
 
 /** @type {(run: Run, call?: Call) => Control[]} */
 export function controlsFor(run, call) {
-  if (offline || call?.dropped) return []
+  // A draft goes on only at a terminal, where it can be read and approved.
+  if (offline || call?.dropped || (run.drafting && !run.live)) return []
   const controls = call ? callControls(run, call) : runControls(run)
   return controls.filter(control => control !== false)
 }

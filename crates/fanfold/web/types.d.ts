@@ -41,6 +41,7 @@ interface Run {
   status: Status
   live: boolean
   dryRun: boolean
+  drafting: boolean
   halting: boolean
   startedAt: number
   clock: number

@@ -20,11 +20,12 @@ fn main() {
         sealed.write(format!("routes/{route}.js"), model::source(route));
     }
     sealed.init_git();
-    sealed.run(&["run", "audit-routes.js", "--detach", "--concurrency", "12", "--max-cost", "10"]).expect_code(0);
+    let started =
+        sealed.run(&["run", "audit-routes.js", "--detach", "--concurrency", "12", "--max-cost", "10"]).expect_code(0);
     eprintln!("The model is scripted. For other commands: export FANFOLD_HOME={}", sealed.fanfold_home().display());
 
     let mut view = sealed.command(&[]);
-    view.args(env::args_os().skip(1)).args((env::args_os().len() == 1).then_some("watch"));
+    view.arg(env::args_os().nth(1).unwrap_or("watch".into())).arg(started.stdout.trim()).args(env::args_os().skip(2));
     view.envs(env::vars_os().filter(|(name, _)| ["TERM", "COLORTERM", "LANG"].iter().any(|kept| name == kept)));
     let mut view = view.spawn().expect("the binary starts");
     // Ctrl-C is for the view. This process stays to stop the run and remove its folder.

@@ -1,5 +1,6 @@
 //! The runs on this machine. Each is a folder that holds all it needs, so a copy of it resumes elsewhere.
 
+mod clock;
 pub mod control;
 mod folder;
 mod follow;
@@ -7,6 +8,7 @@ mod lookup;
 mod script;
 mod standing;
 pub mod steer;
+pub mod transcript;
 
 use std::{
     cmp::Reverse,
@@ -15,6 +17,7 @@ use std::{
     path::PathBuf,
 };
 
+pub use clock::Clock;
 use fanfold_engine::Journal;
 pub use folder::{Overview, RunFolder, RunLock};
 pub use follow::Follower;

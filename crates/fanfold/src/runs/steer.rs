@@ -39,6 +39,10 @@ pub async fn retry_live(run: &RunFolder, call: Option<CallId>) -> Result<Option<
 /// A process of its own does the launch, which keeps its printing and its children away from a long-lived caller.
 async fn retry_detached(run: &RunFolder, call: Option<CallId>, machine: &Machine) -> Result<String> {
     let by_hand = format!("try `fanfold resume {}`", run.id);
+    if run.overview()?.is_some_and(|overview| overview.launch.settings.drafting) {
+        let remedy = format!("read and approve it at a terminal, with `fanfold resume {}`", run.id);
+        return Err(CommandError::refused("this run has only a draft", remedy));
+    }
     let mut launch = tokio::process::Command::new(&machine.program);
     launch.args(["retry", "--detach"]).arg(&run.path).args(call.map(|call| call.to_string()));
     let output = launch.env_remove("CLICOLOR_FORCE").stdin(Stdio::null()).output().await;

@@ -35,6 +35,10 @@ impl Pager {
     pub fn fill(&mut self, width: u16, lines: impl FnOnce(usize) -> Vec<Line<'static>>) {
         if self.width.replace(width) != Some(width) {
             self.lines = lines(width.into());
+            // A search may be typed before the page is first drawn, or before its match has been written.
+            if self.found.is_none() && !self.query.is_empty() {
+                self.seek(self.top, false);
+            }
         }
     }
 

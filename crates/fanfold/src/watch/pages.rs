@@ -1,17 +1,19 @@
 //! The long texts: one call's transcript, and a run's log and result.
 
-use fanfold_core::{Block, CallState, CallStatus, Content, Ending, RunState, ToolCall, Turn};
+use fanfold_core::{CallState, CallStatus, Content, Ending, RunState};
 use ratatui::{
     style::Style,
     text::{Line, Span},
 };
-use serde_json::Value;
 
 use super::{
     look,
     text::{fit, plain, wrap},
 };
-use crate::ui::{Paint, format, shown, summary};
+use crate::{
+    runs::transcript::{DiffLine, Entry},
+    ui::{Paint, format, shown, summary},
+};
 
 /// Of a tool's input or output, until the user asks for all of it.
 const FOLDED_LINES: usize = 6;
@@ -29,34 +31,28 @@ impl Page {
         Self { lines: Vec::new(), width, unfolded }
     }
 
-    pub fn transcript(mut self, call: &CallState, turns: &[Turn], result: Option<&Value>) -> Vec<Line<'static>> {
-        if let Some(question) = &call.asked.question {
-            self.part("Question", look::ASKING, &question.text);
-        } else if turns.is_empty() {
+    pub fn transcript(mut self, call: &CallState, entries: &[Entry]) -> Vec<Line<'static>> {
+        if entries.iter().all(|entry| matches!(entry, Entry::Result { .. })) {
             self.part("Prompt", look::BOLD, &call.asked.excerpt);
             self.text("The whole prompt is recorded once a model is given it.", look::DIM);
         }
-        let result = result.filter(|_| call.status == CallStatus::Succeeded).map(shown);
-        for (index, turn) in turns.iter().enumerate() {
-            match turn {
-                Turn::Preamble(_) => {}
-                Turn::Task(text) => self.part("Prompt", look::BOLD, text),
-                Turn::Note(text) => self.part("Note", look::WARN, text),
-                Turn::Summary(text) => self.part("Summary of the turns above", look::WARN, text),
-                Turn::Reply(reply) => {
-                    let is_result = |text: &str| index + 1 == turns.len() && result.as_deref() == Some(text);
-                    for block in &reply.blocks {
-                        match block {
-                            Block::Text(text) if is_result(text) => {}
-                            Block::Text(text) => self.part("Agent", look::ACTIVE, text),
-                            Block::ToolCall(tool) => self.tool(tool, &turns[index + 1..]),
-                            Block::Native(block) => self.thinking(block["thinking"].as_str().unwrap_or_default()),
-                        }
-                    }
+        for entry in entries {
+            match entry {
+                Entry::System { .. } => {}
+                Entry::Task { text } if call.asked.question.is_some() => self.part("Question", look::ASKING, text),
+                Entry::Task { text } => self.part("Prompt", look::BOLD, text),
+                Entry::Note { text } => self.part("Note", look::WARN, text),
+                Entry::Summary { text } => self.part("Summary of the turns above", look::WARN, text),
+                Entry::Thinking { text } => {
+                    self.heading(vec![Span::styled("Thinking", look::DIM)]);
+                    self.folded([(text, look::DIM.italic())]);
                 }
-                // A step has no reply for its output to stand under.
-                Turn::ToolResult(_) if call.asked.step && result.is_none() => self.output(turn),
-                Turn::ToolResult(_) => {}
+                Entry::Reply { text } => self.part("Agent", look::ACTIVE, text),
+                Entry::Tool { headline, input, diff, output, failed } => {
+                    self.tool(headline, input, diff.as_deref());
+                    output.iter().for_each(|output| self.output(output, *failed));
+                }
+                Entry::Result { text } => self.part("Result", look::GOOD, text),
             }
         }
         call.notices.iter().for_each(|notice| self.part("Note", look::WARN, notice));
@@ -64,7 +60,6 @@ impl Page {
         if let CallStatus::Failed { failure, .. } = &call.status {
             self.part(&format!("Failed with {}", failure.cause), look::BAD, &failure.message);
         }
-        result.inspect(|result| self.part("Result", look::GOOD, result));
         self.lines
     }
 
@@ -80,41 +75,26 @@ impl Page {
         self.lines
     }
 
-    /// With its own output, though that was recorded after the other calls of its turn.
-    fn tool(&mut self, call: &ToolCall, later: &[Turn]) {
-        let headline = call.headline();
-        let subject = plain(headline.strip_prefix(&call.name).unwrap_or_default(), look::PLAIN);
-        self.heading(vec![Span::styled("◆ ", look::TOOL), plain(&call.name, look::TOOL.bold()), " ".into(), subject]);
-        let field = |name| call.input[name].as_str();
-        let signed = |sign, text: &str| text.lines().map(|line| format!("{sign} {line}\n")).collect::<String>();
-        if let Some((old, new)) = field("old_string").zip(field("new_string")) {
-            self.folded(&signed('-', old), look::BAD);
-            self.folded(&signed('+', new), look::GOOD);
-        } else if let Some(content) = field("content").filter(|_| field("file_path").is_some()) {
-            self.folded(&signed('+', content), look::GOOD);
-        } else if self.unfolded || headline == call.name {
-            self.folded(&format!("{:#}", call.input), look::PLAIN);
-        }
-        let mut until_reply = later.iter().take_while(|turn| !matches!(turn, Turn::Reply(_)));
-        if let Some(turn) = until_reply.find(|turn| matches!(turn, Turn::ToolResult(result) if result.id == call.id)) {
-            self.output(turn);
+    fn tool(&mut self, headline: &str, input: &str, diff: Option<&[DiffLine]>) {
+        let (name, subject) = headline.split_once(' ').unwrap_or((headline, ""));
+        let name = plain(name, look::TOOL.bold());
+        self.heading(vec![Span::styled("◆ ", look::TOOL), name, " ".into(), plain(subject, look::PLAIN)]);
+        if let Some(diff) = diff {
+            // Folded, its few lines go to what changed.
+            let unfolded = self.unfolded;
+            self.folded(diff.iter().filter(|line| unfolded || line.sign != " ").map(signed));
+        } else if self.unfolded || subject.is_empty() {
+            self.folded([(input, look::PLAIN)]);
         }
     }
 
-    fn output(&mut self, turn: &Turn) {
-        let Turn::ToolResult(result) = turn else { return };
-        let (mark, style) = if result.is_error { ("✗ ", look::BAD) } else { ("", look::DIM) };
-        match &result.content {
-            Content::Text(text) => self.folded(&format!("{mark}{text}"), style),
-            Content::Image { media_type, .. } => self.folded(&format!("an image ({media_type})"), style),
-        }
-    }
-
-    fn thinking(&mut self, text: &str) {
-        if !text.is_empty() {
-            self.heading(vec![Span::styled("Thinking", look::DIM)]);
-            self.folded(text, look::DIM.italic());
-        }
+    fn output(&mut self, output: &Content, failed: bool) {
+        let (mark, style) = if failed { ("✗ ", look::BAD) } else { ("", look::DIM) };
+        let text = match output {
+            Content::Text(text) => format!("{mark}{text}"),
+            Content::Image { media_type, .. } => format!("an image ({media_type})"),
+        };
+        self.folded([(text, style)]);
     }
 
     fn part(&mut self, heading: &str, style: Style, body: &str) {
@@ -132,13 +112,26 @@ impl Page {
         self.lines.extend(lines.into_iter().map(|line| Line::from(vec![MARGIN.into(), Span::styled(line, style)])));
     }
 
-    fn folded(&mut self, text: &str, style: Style) {
+    fn folded(&mut self, texts: impl IntoIterator<Item = (impl AsRef<str>, Style)>) {
         let gutter = Span::styled(GUTTER, look::DIM);
-        let lines = wrap(text, self.width.saturating_sub(gutter.width()));
+        let width = self.width.saturating_sub(gutter.width());
+        let mut lines = Vec::new();
+        for (text, style) in texts {
+            lines.extend(wrap(text.as_ref(), width).into_iter().map(|line| Span::styled(line, style)));
+        }
         let kept = if self.unfolded || lines.len() <= FOLDED_LINES + 1 { lines.len() } else { FOLDED_LINES };
         let hidden = lines.len() - kept;
         let more = (hidden > 0).then(|| Span::styled(format!("… {}", format::count(hidden, "more line")), look::DIM));
-        let spans = lines.into_iter().take(kept).map(|line| Span::styled(line, style)).chain(more);
+        let spans = lines.into_iter().take(kept).chain(more);
         self.lines.extend(spans.map(|span| Line::from(vec![gutter.clone(), span])));
     }
+}
+
+fn signed(DiffLine { sign, parts }: &DiffLine) -> (String, Style) {
+    let style = match sign.as_str() {
+        "+" => look::GOOD,
+        "-" => look::BAD,
+        _ => look::DIM,
+    };
+    (format!("{sign} {}", parts.iter().map(|(_, text)| text.as_str()).collect::<String>()), style)
 }

@@ -63,9 +63,8 @@ impl RunView {
         let name = fit(plain(&launch.name, look::BOLD).into(), usize::from(area.width / 4)).spans;
         let id = plain(&self.follower.run().id, look::DIM);
         let left = name.into_iter().chain(["  ".into(), status, "  ".into(), id]).collect();
-        let end = if state.ending.is_none() { now } else { state.last_at };
         let mut right = look::dotted([
-            look::clock(end.saturating_sub(state.launched_at)).into(),
+            look::clock(self.clock.read(self.follower.is_live().then_some(now))).into(),
             format!("{} tokens", look::tokens(&state.ledger.usage)).into(),
             Span::styled(format::cost(&state.ledger), look::BOLD),
         ]);
@@ -136,7 +135,7 @@ impl RunView {
         reading.pager.fill(area.width, |width| {
             let page = Page::new(width, reading.unfolded);
             match call {
-                Some(call) => page.transcript(call, &reading.turns, self.results.get(&call.id())),
+                Some(call) => page.transcript(call, &reading.entries),
                 None => page.output_of_run(&self.follower.run().id, state),
             }
         });

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fanfold_core::{CallId, CallState, Event, Outcome, RunState, Seq, Turn};
+use fanfold_core::{CallId, CallState, Event, Outcome, RunState, Seq};
 use ratatui::crossterm::event::KeyCode;
 use serde_json::Value;
 
@@ -13,13 +13,17 @@ use super::{
 };
 use crate::{
     error::Result,
-    runs::{Follower, Pace, RunFolder},
+    runs::{
+        Clock, Follower, Pace, RunFolder,
+        transcript::{self, Entry},
+    },
 };
 
 pub struct RunView {
     pub follower: Follower,
     /// The state keeps no results.
-    pub results: HashMap<CallId, Value>,
+    results: HashMap<CallId, Value>,
+    pub clock: Clock,
     pub pace: Pace,
     pub phases: Vec<(Scope, Tally)>,
     pub phase_cursor: Cursor,
@@ -37,7 +41,7 @@ pub struct RunView {
 pub struct Reading {
     /// `None` for the run's own output.
     pub call: Option<CallId>,
-    pub turns: Vec<Turn>,
+    pub entries: Vec<Entry>,
     pub unfolded: bool,
     pub pager: Pager,
 }
@@ -47,6 +51,7 @@ impl RunView {
         let mut view = Self {
             follower: Follower::new(run)?,
             results: HashMap::new(),
+            clock: Clock::default(),
             pace: Pace::default(),
             phases: vec![(Scope::All, Tally::default())],
             phase_cursor: Cursor::default(),
@@ -84,10 +89,15 @@ impl RunView {
     pub fn catch_up(&mut self, now: u64) -> Result<bool> {
         let read = self.reading.as_ref().and_then(|reading| reading.call);
         let (mut has_new_turns, before) = (false, self.read_status());
-        let changed = self.follower.poll_with(|stamped| match &stamped.event {
-            Event::Ended { call, outcome: Outcome::Value(value) } => drop(self.results.insert(*call, value.clone())),
-            Event::Recorded { call, .. } => has_new_turns |= read == Some(*call),
-            _ => {}
+        let changed = self.follower.poll_with(|stamped| {
+            self.clock.apply(stamped);
+            match &stamped.event {
+                Event::Ended { call, outcome: Outcome::Value(value) } => {
+                    drop(self.results.insert(*call, value.clone()))
+                }
+                Event::Recorded { call, .. } => has_new_turns |= read == Some(*call),
+                _ => {}
+            }
         })?;
         if !changed && (!self.follower.is_live() || self.judged_at == now / 1_000) {
             return Ok(false);
@@ -95,9 +105,12 @@ impl RunView {
         if changed {
             self.pace = Pace::of(self.state());
             let is_outdated = has_new_turns || read.is_none() || before != self.read_status();
-            if let Some(reading) = self.reading.as_mut().filter(|_| is_outdated) {
-                reading.turns = turns(&self.follower, read)?;
-                reading.pager.outdate();
+            if is_outdated {
+                let entries = self.entries(read)?;
+                if let Some(reading) = &mut self.reading {
+                    reading.entries = entries;
+                    reading.pager.outdate();
+                }
             }
         }
         self.judged_at = now / 1_000;
@@ -185,12 +198,14 @@ impl RunView {
 
     fn read(&mut self, call: Option<CallId>) -> Result<()> {
         let is_growing = call.and_then(|call| self.state().call(call)).is_some_and(|call| !call.finished());
-        let turns = turns(&self.follower, call)?;
-        self.reading = Some(Reading { call, turns, unfolded: false, pager: Pager::new(is_growing) });
+        let entries = self.entries(call)?;
+        self.reading = Some(Reading { call, entries, unfolded: false, pager: Pager::new(is_growing) });
         Ok(())
     }
-}
 
-fn turns(follower: &Follower, call: Option<CallId>) -> Result<Vec<Turn>> {
-    Ok(call.map(|call| follower.journal().turns(call, Seq::default())).transpose()?.unwrap_or_default())
+    fn entries(&self, call: Option<CallId>) -> Result<Vec<Entry>> {
+        let Some(call) = call.and_then(|call| self.state().call(call)) else { return Ok(Vec::new()) };
+        let turns = self.follower.journal().turns(call.id(), Seq::default())?;
+        Ok(transcript::entries(call, turns, self.results.get(&call.id())))
+    }
 }

@@ -49,6 +49,8 @@ impl Order {
         let question = match (&deed, name, follower.is_live()) {
             (Deed::Stop(_), Some(name), true) => Some(format!("Stop {name}? The script goes on without it.")),
             (Deed::Stop(_), None, true) => Some("Stop the run? Requests in flight are lost.".into()),
+            // It will be refused, with the reason.
+            (Deed::Retry(_), _, false) if state.launch.as_ref().is_some_and(|it| it.settings.drafting) => None,
             (Deed::Retry(_), Some(name), _) if has_result => Some(format!("Run {name} again, replacing its result?")),
             (Deed::Retry(_), Some(name), true) if is_at_work => {
                 Some(format!("Retry {name}? What it has under way is cut off and done again."))

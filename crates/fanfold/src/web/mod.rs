@@ -6,7 +6,6 @@ mod picture;
 mod scene;
 mod server;
 mod timeline;
-mod transcript;
 
 pub use page::{Contents, report};
 pub use server::Server;

@@ -6,7 +6,10 @@ use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{picture::Picture, scene::Scene, transcript::Transcripts};
+use super::{
+    picture::Picture,
+    scene::{Scene, Transcripts},
+};
 use crate::{error::Result, runs::RunFolder};
 
 macro_rules! assets {

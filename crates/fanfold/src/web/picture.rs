@@ -60,7 +60,7 @@ impl Picture {
         let (state, timeline) = (scene.follower.state(), &scene.timeline);
         let live = scene.follower.is_live();
         let now = if live { wall_clock() } else { state.last_at };
-        let clock = timeline.clock(live.then_some(now));
+        let clock = timeline.clock.read(live.then_some(now));
         let current: HashSet<_> = state.calls().map(CallState::id).collect();
         let after =
             |call: &CallState| timeline.track(call.id()).after.filter(|id| current.contains(id)).or(call.asked.after);
@@ -144,6 +144,7 @@ fn summary(id: &str, state: &RunState) -> Map<String, Value> {
         ("name", json!(launch.map_or("", |launch| &launch.name))),
         ("status", json!(report.status)),
         ("dryRun", json!(report.dry_run)),
+        ("drafting", json!(launch.is_some_and(|launch| launch.settings.drafting))),
         ("halting", json!(state.halted && state.ending.is_none())),
         ("startedAt", json!(state.first_at)),
         ("ceiling", json!(launch.map(|launch| launch.settings.max_cost))),

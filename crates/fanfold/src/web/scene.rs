@@ -1,12 +1,18 @@
 //! One run as the page needs it, kept up to date.
 
-use fanfold_core::{CallId, Event, Seq};
+use std::collections::BTreeMap;
+
+use fanfold_core::{CallId, Digest, Event, Seq};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{timeline::Timeline, transcript::Transcripts};
+use super::timeline::Timeline;
 use crate::{
     error::{CommandError, Result},
-    runs::{Follower, RunFolder},
+    runs::{
+        Follower, RunFolder,
+        transcript::{self, Entry},
+    },
 };
 
 pub struct Scene {
@@ -14,6 +20,12 @@ pub struct Scene {
     pub timeline: Timeline,
     /// In dollars.
     pub saved_by_cache: f64,
+}
+
+#[derive(Default, Serialize)]
+pub struct Transcripts {
+    calls: BTreeMap<CallId, Vec<Entry>>,
+    systems: BTreeMap<Digest, String>,
 }
 
 impl Scene {
@@ -52,7 +64,13 @@ impl Scene {
             let unknown = || CommandError::refused(format!("this run has no call {id}"), "choose one on the timeline");
             let call = self.follower.state().call(id).ok_or_else(unknown)?;
             let turns = self.follower.journal().turns(id, Seq::default())?;
-            transcripts.add(call, turns, self.timeline.track(id).value.as_ref());
+            let entries = transcript::entries(call, turns, self.timeline.track(id).value.as_ref());
+            for entry in &entries {
+                if let Entry::System { digest, preamble, .. } = entry {
+                    transcripts.systems.entry(*digest).or_insert_with(|| preamble.system.clone());
+                }
+            }
+            transcripts.calls.insert(id, entries);
         }
         Ok(transcripts)
     }

@@ -1,4 +1,4 @@
-//! When each call did what. Time is on the run's own clock, in milliseconds, which stands still between legs.
+//! When each call did what. Time is on the run's own [`Clock`].
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use fanfold_core::{Activity, CallId, Event, Outcome, Seq, Stamped};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::runs::Stance;
+use crate::runs::{Clock, Stance};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,10 +43,7 @@ pub struct Resume {
 pub struct Timeline {
     tracks: HashMap<CallId, Track>,
     pub resumes: Vec<Resume>,
-    /// The latest event of a leg: its time on this clock, and on the wall's.
-    clock: u64,
-    wall: u64,
-    in_leg: bool,
+    pub clock: Clock,
     /// A leg counts as a resume once it asks for something, since a detached launch records one that runs nothing.
     pending: Option<Resume>,
 }
@@ -56,29 +53,23 @@ impl Timeline {
         &self.tracks[&call]
     }
 
-    /// How long the run has run. `now` is the wall's time, if the run is live.
-    pub fn clock(&self, now: Option<u64>) -> u64 {
-        self.clock + now.filter(|_| self.in_leg).map_or(0, |now| now.saturating_sub(self.wall))
-    }
-
-    pub fn apply(&mut self, Stamped { seq, at, event }: &Stamped) {
-        let passed = at.saturating_sub(self.wall);
-        if let Event::Launched(_) = event {
-            self.end_leg();
-            let idle_ms = passed + self.pending.map_or(0, |resume| resume.idle_ms);
-            self.pending = (!self.tracks.is_empty()).then_some(Resume { at: self.clock, idle_ms });
-            (self.wall, self.in_leg) = (*at, true);
-        } else if self.in_leg {
-            (self.clock, self.wall) = (self.clock + passed, *at);
-        }
+    pub fn apply(&mut self, stamped @ Stamped { seq, at, event }: &Stamped) {
+        let silence = self.clock.silence(*at);
+        self.clock.apply(stamped);
+        let now = self.clock.read(None);
         match event {
+            Event::Launched(_) => {
+                self.end_leg();
+                let idle_ms = silence + self.pending.map_or(0, |resume| resume.idle_ms);
+                self.pending = (!self.tracks.is_empty()).then_some(Resume { at: now, idle_ms });
+            }
             Event::Asked(asked) => {
                 self.resumes.extend(self.pending.take());
                 let track = self.tracks.entry(asked.call).or_default();
                 if !asked.reason.replays() {
                     (track.ended, track.value, track.is_step) = (None, None, asked.step);
                     track.after = asked.after;
-                    track.mark(self.clock, if asked.question.is_some() { Doing::Asking } else { Doing::Queued });
+                    track.mark(now, if asked.question.is_some() { Doing::Asking } else { Doing::Queued });
                 }
             }
             Event::Started { call, .. } | Event::Reserved { call, .. } => self.mark(*call, Doing::Model),
@@ -86,9 +77,9 @@ impl Timeline {
             Event::Suspended { call } => self.mark(*call, Doing::Queued),
             Event::Ended { call, outcome } => {
                 let track = self.tracks.entry(*call).or_default();
-                track.mark(self.clock, Doing::Nothing);
+                track.mark(now, Doing::Nothing);
                 track.value = if let Outcome::Value(value) = outcome { Some(value.clone()) } else { None };
-                track.ended = track.failing_since.filter(|_| track.value.is_none()).or(Some((*seq, self.clock)));
+                track.ended = track.failing_since.filter(|_| track.value.is_none()).or(Some((*seq, now)));
                 track.failing_since = track.ended.filter(|_| track.value.is_none());
             }
             Event::Finished { .. } => self.end_leg(),
@@ -98,12 +89,11 @@ impl Timeline {
 
     fn mark(&mut self, call: CallId, doing: Doing) {
         let track = self.tracks.entry(call).or_default();
-        track.mark(self.clock, if track.is_step && doing == Doing::Model { Doing::Tool } else { doing });
+        track.mark(self.clock.read(None), if track.is_step && doing == Doing::Model { Doing::Tool } else { doing });
     }
 
     fn end_leg(&mut self) {
-        self.in_leg = false;
-        self.tracks.values_mut().for_each(|track| track.mark(self.clock, Doing::Nothing));
+        self.tracks.values_mut().for_each(|track| track.mark(self.clock.read(None), Doing::Nothing));
     }
 }
 

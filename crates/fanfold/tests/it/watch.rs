@@ -130,6 +130,83 @@ fn pasted_text_is_never_keys_and_a_page_is_searched() {
 }
 
 #[test]
+fn a_transcript_shows_what_an_edit_changed_and_is_searched() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("await agent('fix it'); await fanfold.write('b.txt', 'b')");
+    rig.write("a.txt", "kept\ncolour\n");
+    rig.model(|request| match request.turn() {
+        1 => Response::tool("Read", json!({ "file_path": "a.txt" })),
+        2 => Response::tool(
+            "Edit",
+            json!({ "file_path": "a.txt", "old_string": "kept\ncolour", "new_string": "kept\ncolor" }),
+        ),
+        _ => Response::text((1..=99).map(|n| format!("point {}.\n", n % 40 * 2)).collect::<String>()),
+    });
+    rig.launch(&[]).expect_code(0);
+    let terminal = Terminal::shell(&rig, SMALL, &format!("\"$0\" watch {}", rig.id()));
+    terminal.after(&[], "fix it");
+    let edit = terminal.after(&["Enter", "Enter"], "+ color");
+    assert!(edit.contains("- colour") && !edit.contains("- kept"), "{edit}");
+    let place = |screen: &str| screen.lines().find(|line| line.contains("Transcript")).unwrap().to_owned();
+    let first = place(&terminal.after(&["/", "point 60.", "Enter"], "point 60."));
+    terminal.tmux(&["send-keys", "n"]);
+    terminal.screen(|screen| screen.contains("point 60.") && place(screen) != first);
+    terminal.after(&["/", "nowhere", "Enter"], "no match");
+    let step = terminal.after(&["h", "h", "j", "Enter"], "null");
+    assert!(step.contains("write b.txt") && !step.contains("Begun"), "{step}");
+}
+
+#[test]
+fn the_time_of_a_resumed_run_is_that_of_all_its_legs_without_the_pause() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("return await fan(1)");
+    rig.launch(&[]).expect_code(0);
+    rig.resume(&[]).expect_code(0);
+    let journal = rusqlite::Connection::open(rig.fanfold_home().join("runs").join(rig.id()).join("journal.db"));
+    let leg = "(SELECT count(*) FROM events AS e WHERE e.seq <= events.seq AND e.event ->> 'type' = 'launched')";
+    let at = format!("{leg} * 3600000 + iif(event ->> 'type' = 'finished', 20000, 0)");
+    journal.unwrap().execute(&format!("UPDATE events SET event = json_set(event, '$.at', {at})"), []).unwrap();
+    let terminal = Terminal::shell(&rig, SMALL, &format!("\"$0\" watch {}", rig.id()));
+    terminal.after(&[], "replayed");
+    assert_contains(&terminal.tmux(&["capture-pane", "-p"]), " 40s · ");
+}
+
+#[test]
+fn a_draft_is_neither_continued_nor_launched_from_a_view() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("");
+    rig.model(|_| rejection());
+    rig.run(&["do", "greet everyone"]).expect_code(1);
+    rig.sent();
+    let terminal = Terminal::shell(&rig, SMALL, "\"$0\" watch");
+    terminal.after(&[], "draft");
+    terminal.after(&["r"], "this run has only a draft");
+    assert!(rig.sent().is_empty());
+}
+
+#[test]
+fn ctrl_z_gives_the_terminal_back_until_fg() {
+    if !require("tmux") {
+        return;
+    }
+    let rig = Rig::new("");
+    let line = format!("set -m; modes=$(stty -g); \"$0\" watch; {SAME_MODES}; read line; fg; {SAME_MODES}");
+    let terminal = Terminal::shell(&rig, SMALL, &line);
+    terminal.after(&[], "None yet");
+    terminal.after(&["C-z"], "same modes");
+    terminal.after(&["Enter"], "None yet");
+    terminal.after(&["?"], "Keys");
+    terminal.tmux(&["send-keys", "q", "q"]);
+    assert_eq!(terminal.assert_restored().matches("same modes").count(), 2);
+}
+
+#[test]
 fn a_slow_agent_is_a_straggler_among_its_peers_alone() {
     if !require("tmux") {
         return;

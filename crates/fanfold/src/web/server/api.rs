@@ -22,7 +22,10 @@ use super::Shared;
 use crate::{
     error::Result,
     runs::{Runs, steer},
-    web::{picture::Picture, scene::Scene, transcript::Transcripts},
+    web::{
+        picture::Picture,
+        scene::{Scene, Transcripts},
+    },
 };
 
 const POLL: Duration = Duration::from_millis(250);

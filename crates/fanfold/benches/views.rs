@@ -1,4 +1,4 @@
-//! The web view with 10,000 agents: `cargo bench --bench web`. It needs Linux and Chromium.
+//! The views of a finished run of 10,000 agents: `cargo bench --bench views`. It needs Linux, tmux and Chromium.
 
 use std::{
     fs, thread,
@@ -8,6 +8,7 @@ use std::{
 use fanfold_testkit::{Browser, Response, Sealed, Server, wait_until};
 use serde_json::json;
 
+const BINARY: &str = env!("CARGO_BIN_EXE_fanfold");
 const SCRIPT: &str = "const items = Array.from({ length: 5000 }, (_, i) => i)
     await pipeline(items, i => agent(`find ${i}`, { phase: 'Find', tools: [] }), (_, i) => agent(`check ${i}`, { phase: 'Check', tools: [] }))";
 
@@ -16,21 +17,56 @@ const IDLE: Duration = Duration::from_secs(5);
 
 fn main() {
     let model = Server::for_benchmark(|_| Response::text("ok"));
-    let sealed =
-        Sealed::new(env!("CARGO_BIN_EXE_fanfold")).with_server(&model).with_time_limit(Duration::from_secs(600));
+    let sealed = Sealed::new(BINARY).with_server(&model).with_time_limit(Duration::from_secs(600));
     sealed.script("large.js", SCRIPT);
     sealed.run(&["run", "large.js", "--max-cost", "1000"]).expect_code(0);
+    terminal(&sealed);
+    pages(&sealed);
+}
+
+fn terminal(sealed: &Sealed) {
+    let start = |args: &[&str]| {
+        let mut command = sealed.program("tmux");
+        command.args(["-u", "-f", "/dev/null", "-S"]).arg(sealed.root().join("tmux")).args(args);
+        sealed.start(command)
+    };
+    let tmux = |args: &[&str]| start(args).wait().expect_code(0).stdout;
+    let see = |text: &str| wait_until(|| tmux(&["capture-pane", "-p"]).contains(text));
+    let _server = start(&["-D"]);
+    wait_until(|| start(&["-N", "show-options", "-s"]).wait().code == 0);
+
+    let began = Instant::now();
+    tmux(&["new-session", "-d", "-x", "160", "-y", "50", BINARY, "watch", &sealed.run_ids()[0]]);
+    see("of 10");
+    let opening = began.elapsed();
+    let pid = tmux(&["display", "-p", "#{pane_pid}"]).trim().parse().unwrap();
+    let opened = cpu(pid);
+
+    // A frame for each key: keys that are sent together would be drawn once.
+    tmux(&["send-keys", "Enter", "G"]);
+    for _ in 0..FRAMES / 2 {
+        for key in ["PgUp", "k"] {
+            let before = tmux(&["capture-pane", "-p"]);
+            tmux(&["send-keys", key]);
+            wait_until(|| tmux(&["capture-pane", "-p"]) != before);
+        }
+    }
+    let scrolled = cpu(pid);
+    thread::sleep(IDLE);
+    println!("watch: opens in {opening:.2?} (CPU: {opened:.0?})");
+    println!("  scrolling by pages and lines takes {:.1?} of CPU a frame", (scrolled - opened) / FRAMES);
+    println!("  idle for {IDLE:?}: {:.1?}", cpu(pid) - scrolled);
+}
+
+fn pages(sealed: &Sealed) {
     sealed.run(&["report", "--output", "run.html"]).expect_code(0);
     let server = sealed.spawn(&["web"]);
     wait_until(|| server.stdout().ends_with('\n'));
-    let server_cpu = || {
-        let figures = fs::read_to_string(format!("/proc/{}/schedstat", server.pid())).unwrap();
-        Duration::from_nanos(figures.split(' ').next().unwrap().parse().unwrap())
-    };
+    let server_cpu = || cpu(server.pid());
 
     let file = format!("file://{}", sealed.workspace().join("run.html").display());
     for (name, url) in [("served", server.stdout().trim_end()), ("report", &file)] {
-        let mut browser = Browser::open(&sealed, "about:blank");
+        let mut browser = Browser::open(sealed, "about:blank");
         browser.send("Performance.enable", json!({ "timeDomain": "threadTicks" }));
         let (began, serving) = (Instant::now(), server_cpu());
         browser.visit(url);
@@ -52,6 +88,12 @@ fn main() {
             page_cpu(&mut browser) - scrolled
         );
     }
+}
+
+/// Of its main thread, which does all of a view's work.
+fn cpu(pid: u32) -> Duration {
+    let figures = fs::read_to_string(format!("/proc/{pid}/schedstat")).unwrap();
+    Duration::from_nanos(figures.split(' ').next().unwrap().parse().unwrap())
 }
 
 /// Of its main thread.
