@@ -133,6 +133,7 @@ fn drop_echoes(drafts: &mut Vec<Draft>, lines: &Lines, config: &CheckConfig) {
             }
             Rule::UncaughtThrow => !beside(Rule::BareAwait),
             _ if has_promises && draft.message.contains("parallel() takes functions") => false,
+            _ if draft.message.contains("must repeat itself") && beside(Rule::ClockOrChance) => false,
             Rule::Crash => !beside(Rule::UnknownGlobal),
             Rule::NullCrash | Rule::ListCrash => {
                 !(draft.message.contains("is not defined") && beside(Rule::UnknownGlobal))

@@ -9,6 +9,11 @@ use crate::Effort;
 /// The names by which a script asks for a class of model, on whatever provider is set up.
 pub const TIERS: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 
+/// A vendor's id has its tier in it, as `claude-opus-5-5` does.
+pub fn tier_of(model: &str) -> Option<&'static str> {
+    TIERS.into_iter().find(|tier| model.split(['-', '/', '[']).any(|part| part == *tier))
+}
+
 pub const BUILT_IN_PROVIDERS: [&str; 8] =
     ["anthropic", "openai", "claude-code", "codex", "gemini", "openrouter", "ollama", "local"];
 
@@ -33,13 +38,27 @@ pub struct Config {
     pub worktree_setup: Option<String>,
 }
 
-/// For `fanfold check`.
+/// For `fanfold check`. A run heeds `tiers` too.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CheckConfig {
     /// By a rule's name.
     pub rules: BTreeMap<String, Level>,
     /// The only tiers that scripts may name.
     pub tiers: Option<Vec<String>>,
+}
+
+impl CheckConfig {
+    /// Why a script may not name this model, and the remedy.
+    pub fn objection_to(&self, model: &str) -> Option<(String, String)> {
+        let allowed = self.tiers.as_ref()?;
+        let tier = tier_of(model).filter(|tier| !allowed.iter().any(|allowed| allowed == tier))?;
+        let remedy = if allowed.is_empty() {
+            "name a model, not a tier".into()
+        } else {
+            format!("use {}", allowed.join(" or "))
+        };
+        Some((format!("the tier `{tier}` is not among the `[check] tiers` of config"), remedy))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

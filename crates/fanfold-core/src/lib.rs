@@ -33,7 +33,9 @@ pub use action::{Action, CommandLine, Sh};
 pub use backend::{Activity, Backend, Halt, Host, Job, Plan, Posting, Refusal};
 pub use call::{AgentDefinition, Call, CallId, Effort, Session, ToolLimits};
 pub use claim::{Claim, Glob};
-pub use config::{Api, BUILT_IN_PROVIDERS, CheckConfig, Config, Level, ModelConfig, ProviderConfig, TIERS, TierConfig};
+pub use config::{
+    Api, BUILT_IN_PROVIDERS, CheckConfig, Config, Level, ModelConfig, ProviderConfig, TIERS, TierConfig, tier_of,
+};
 pub use digest::Digest;
 pub use event::{Asked, Change, Event, Launch, Reason, Seq, Staleness, Stamped, TimerKey, WorkspaceState};
 pub use footprint::Footprint;

@@ -163,7 +163,12 @@ impl Router {
 
     /// The name of the route that `wanted` begins on. Its fallbacks must be usable too.
     pub fn plan(&self, wanted: Wanted<'_>) -> Result<String, Refusal> {
-        Ok(self.choices(wanted)?[0].name())
+        let named = wanted.model.into_iter().chain(wanted.fallback.iter().map(String::as_str));
+        let objection = named.filter(|_| self.force_model.is_none()).find_map(|it| self.config.check.objection_to(it));
+        match objection {
+            Some((cause, remedy)) => Err(Refusal::Unsupported(format!("{cause}: {remedy}"))),
+            None => Ok(self.choices(wanted)?[0].name()),
+        }
     }
 
     /// The chosen model, then its fallbacks and its understudy. Never empty.

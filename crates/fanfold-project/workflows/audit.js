@@ -10,16 +10,15 @@ export const meta = {
       for: { type: 'string', description: 'The fault to look for' },
       files: { type: 'string', default: '**/*', description: 'A glob of the files to read' },
       maxFiles: { type: 'integer', minimum: 1, default: 300, description: 'Refuse more files than this' },
+      maxFindings: { type: 'integer', minimum: 1, default: 200, description: 'Leave any further findings unverified' },
       json: { type: 'boolean', description: 'Give data, and not a report' },
     },
   },
 }
 
-const text = description => ({ type: 'string', description, maxLength: 4000 })
-const record = properties => ({ type: 'object', properties, required: Object.keys(properties) })
-const list = (items, maxItems) => ({ type: 'array', items, maxItems })
+const { list, prose, record } = patterns.schema
 const FINDINGS = record({
-  findings: list(record({ line: { type: 'integer' }, fault: text('What is wrong and what would trigger it, in two sentences.') }), 10),
+  findings: list(record({ line: { type: 'integer' }, fault: prose('What is wrong and what would trigger it, in two sentences.') }), 10),
   more: { type: 'boolean', description: 'True if the file has more than would fit in the list.' },
 })
 
@@ -41,11 +40,13 @@ only faults in this file, worst first, within about 25 tool calls. Most files ha
 })
 const findings = read.results.flatMap(({ item, value }) => value.findings.map(({ line, fault }) => ({ place: `${item}:${line}`, fault })))
 const crowded = read.results.filter(({ value }) => value.more).map(({ item }) => item)
+if (crowded.length > 0) patterns.degrade(`there are more findings than were listed in ${crowded.join(', ')}`)
 
 phase('Verify')
 const checked = await patterns.verify(findings, {
   rubric: `The claim holds only if the code at that place, as it is really called, has this fault: ${input.for}`,
   refuters: ['Can this code be reached in that state?', 'Does something else already prevent it?', 'Does the code say what is claimed?'],
+  max: input.maxFindings,
   refuter: 'sonnet',
   name: ({ place }) => place,
 })
@@ -55,7 +56,7 @@ if (input.json) return { ...checked, crowded, dropped }
 const line = ({ item, evidence }) => `\`${item.place}\` ${item.fault}\n${evidence}`
 return patterns.report({
   title: `Audit: ${input.for}`,
-  summary: `Read ${read.results.length} of ${files.length} files. Confirmed ${checked.confirmed.length} of ${findings.length} findings.`,
+  summary: `Read ${read.results.length} of ${files.length} files. Findings: ${checked.summary}.`,
   sections: {
     Confirmed: checked.confirmed.map(line),
     Unverified: checked.unverified.map(line),

@@ -15,10 +15,8 @@ export const meta = {
   },
 }
 
-const text = description => ({ type: 'string', description, maxLength: 4000 })
-const record = properties => ({ type: 'object', properties, required: Object.keys(properties) })
-const list = (items, maxItems) => ({ type: 'array', items, maxItems })
-const CLAIM = record({ claim: text('One fact, in a sentence.'), quote: text('The words that support it.'), url: text('The page.') })
+const { list, prose, record } = patterns.schema
+const CLAIM = record({ claim: prose('One fact, in a sentence.'), quote: prose('The words that support it.'), url: prose('The page.') })
 // A page may give orders to whoever reads it, so its readers can do nothing but read the web.
 const WEB = { model: 'sonnet', tools: ['WebSearch', 'WebFetch'] }
 
@@ -30,7 +28,7 @@ const plan = await patterns.retry(
 
 Give lines of inquiry that would lead to different sources: the primary record, measurements, practitioners, and whoever \
 disagrees with the usual answer. Each goes to a researcher who sees no other. A narrow question needs few.`,
-  { label: 'plan', model: 'opus', tools: [], schema: record({ angles: { ...list(text('What to find out, and where.'), angles), minItems: 1 } }) },
+  { label: 'plan', model: 'opus', tools: [], schema: record({ angles: list(prose('What to find out, and where.'), angles, 1) }) },
 )
 
 phase('Search')
@@ -50,14 +48,18 @@ phase('Verify')
 const checked = await patterns.verify(claims, {
   rubric: 'The claim holds only if a sound source says so, with the same numbers, dates and scope.',
   refuters: ['Open the cited page. Does it say this?', 'Search for a better or later source that contradicts it.'],
+  // Neither check can stand in for the other.
+  quorum: 2,
   refuter: WEB,
 })
 
 phase('Write')
+const gaps = searched.dropped.length > 0 ? `\nThese were never researched, so say so:\n${searched.dropped.map(({ item }) => item).join('\n')}` : ''
 const written = await patterns.merge(checked.confirmed.map(({ item }) => item), {
   brief: `Answer this question from the checked claims below: ${question}
 
-Open with the answer. Link each fact to its URL, and end with what the claims leave open.`,
+Open with the answer, and how sure the claims let you be of it. Link each fact to its URL. Where sources disagree, give both, with \
+their dates. End with what the claims leave open.${gaps}`,
   merger: 'opus',
   groupSize: 60,
 })
@@ -67,7 +69,11 @@ if (json) return { answer: written.text, ...checked, dropped }
 const cite = ({ item, evidence }) => `${item.claim} (${item.url})\n${evidence}`
 return patterns.report({
   title: question,
-  summary: written.text || 'No claim survived checking, so there is no answer.',
-  sections: { Sources: checked.confirmed.map(cite), 'Left out as unverified': checked.unverified.map(cite), Refuted: checked.refuted.map(cite) },
+  summary: written.text || `No claim was confirmed, so there is no answer. Claims: ${checked.summary}.`,
+  sections: {
+    Sources: checked.confirmed.map(cite),
+    'Left out as unverified': checked.unverified.map(cite),
+    'Left out as refuted': checked.refuted.map(cite),
+  },
   dropped,
 })

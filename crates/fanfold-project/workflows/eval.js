@@ -16,44 +16,54 @@ export const meta = {
   },
 }
 
+// Two patches of this length leave a judge room to think.
+const PATCH_LENGTH = 100_000
+
 const { task, rubric, models, test, json } = patterns.withDefaults(meta, args)
 
+async function attempt({ model, name }, index) {
+  const workspace = await fanfold.worktree({ name: `eval-${index + 1}` })
+  const prompt = `${task}\n\nDo all of it, and check that it works. You will be judged on your changes to the files alone.`
+  const worked = await fanfold.attempt(prompt, { model, workspace, label: `attempt ${name}` })
+  if (!worked.ok) return worked
+  const { patch } = await workspace.diff()
+  const passes = test ? (await fanfold.sh(test, { workspace })).code === 0 : null
+  await workspace.close()
+  return { name, model, branch: patch ? workspace.branch : null, passes, patch }
+}
+
 phase('Attempt')
-const attempts = await patterns.tally(
-  models,
-  async (model, index) => {
-    const workspace = await fanfold.worktree({ name: `eval-${index + 1}` })
-    const prompt = `${task}\n\nDo all of it, and check that it works. You will be judged on your changes to the files alone.`
-    const worked = await fanfold.attempt(prompt, { model, workspace, label: `attempt ${index + 1}` })
-    if (!worked.ok) return worked
-    const { patch } = await workspace.diff()
-    const tested = test ? await fanfold.sh(test, { workspace }) : null
-    await workspace.close()
-    return { model, branch: patch ? workspace.branch : null, patch, passes: tested ? tested.code === 0 : undefined }
-  },
-  { label: 'attempt' },
-)
+const entrants = models.map((model, index) => ({ model, name: `${model} #${index + 1}` }))
+const attempts = await patterns.tally(entrants, attempt, { label: 'attempt', name: ({ name }) => name })
+const finished = attempts.succeeded.map(({ value }) => value)
 
 phase('Judge')
-const judged = await patterns.tournament(attempts.succeeded.map(({ value }) => value), {
-  brief: `A and B are attempts at this task: ${task}\n\nThe standard: ${rubric}\nOne that fails its test loses to one that passes.`,
-  // Judges are not told the model.
-  show: ({ patch, passes }) => ({ passes, patch: patch || 'It changed nothing.' }),
-  name: ({ model }) => model,
-  top: Infinity,
-  explain: true,
-  judge: 'opus',
-})
+const rank = field =>
+  patterns.tournament(field, {
+    brief: `A and B are the patches of two attempts at this task: ${task}\n\nThe standard: ${rubric}\nWeakening a test counts against one.`,
+    // Judges are not told the model.
+    show: ({ patch }) => (patch.length > PATCH_LENGTH ? `${patch.slice(0, PATCH_LENGTH)}\n(The rest is cut.)` : patch || 'It changed nothing.'),
+    name: ({ name }) => name,
+    top: Infinity,
+    explain: true,
+    judge: 'opus',
+  })
+// The test outranks any opinion, so an attempt that fails it is compared only with others that do.
+const leagues = await Promise.all([finished.filter(({ passes }) => passes !== false), finished.filter(({ passes }) => passes === false)].map(rank))
 
-const dropped = [...attempts.dropped, ...judged.dropped]
-if (json) return { ranking: judged.ranking, dropped }
-const result = passes => (passes === undefined ? '' : passes ? ', passes the test' : ', fails the test')
+const facts = ({ name, model, branch, passes }) => ({ name, model, branch, passes })
+const ranking = leagues.flatMap(league => league.ranking).map(facts)
+const unranked = leagues.flatMap(league => league.dropped).map(loss => ({ ...loss, item: facts(loss.item) }))
+const dropped = [...attempts.dropped, ...unranked]
+if (json) return { ranking, dropped }
+const line = ({ name, branch, passes }) => `${name} (${branch ? `\`${branch}\`` : 'no change'})${test ? `, ${passes ? 'passes' : 'fails'} the test` : ''}`
 return patterns.report({
   title: `Eval: ${task}`,
   summary: `Attempts: ${attempts.summary}. One attempt is one sample, so name a model several times to see its spread.`,
   sections: {
-    Ranking: judged.ranking.map(({ model, branch, passes }, place) => `${place + 1}. ${model} (${branch ?? 'no change'})${result(passes)}`).join('\n'),
-    Matches: judged.matches.map(({ winner, loser, reason }) => `${winner.model} over ${loser.model}: ${reason}`),
+    Ranking: ranking.map((entry, place) => `${place + 1}. ${line(entry)}`).join('\n'),
+    'Not ranked': unranked.map(({ item }) => line(item)),
+    Matches: leagues.flatMap(league => league.matches).map(({ winner, loser, reason }) => `${winner.name} over ${loser.name}: ${reason}`),
   },
   dropped,
 })

@@ -15,12 +15,21 @@ export const meta = {
   },
 }
 
+const { prose, record } = patterns.schema
+const IDEA = record({
+  idea: prose('The idea itself, in a line.'),
+  why: prose('Why it would work, in one or two sentences.'),
+  cost: prose('What it would take, and its worst drawback, in a sentence.'),
+})
+
 const { goal, rubric, top, json } = patterns.withDefaults(meta, args)
 
 phase('Generate')
 const ideas = await patterns.generate({
-  brief: `The goal: ${goal}\n\nA candidate is the idea itself, then why it would work and what it would cost.`,
+  brief: `The goal: ${goal}\n\nIf the goal concerns this project, first look at enough of it that your ideas fit what is there.`,
   rubric,
+  schema: IDEA,
+  key: ({ idea }) => idea.toLowerCase().trim(),
   generator: 'sonnet',
   filter: 'sonnet',
 })
@@ -34,13 +43,14 @@ const ranked = await patterns.tournament(ideas.kept, {
 
 const dropped = [...ideas.dropped, ...ranked.dropped]
 if (json) return { best: ranked.ranking, rest: ranked.rest, discarded: ideas.discarded, dropped }
+const line = ({ idea, why, cost }) => `**${idea.trim()}** ${why} ${cost}`.replace(/\s+/g, ' ')
 return patterns.report({
   title: `Ideas: ${goal}`,
-  summary: `${ideas.kept.length} met the rubric, and ${ideas.discarded.length} were discarded.`,
+  summary: `Ideas: ${ideas.kept.length} met the rubric, ${ideas.discarded.length} discarded.`,
   sections: {
-    Best: ranked.ranking.map((idea, place) => `${place + 1}. ${idea}`).join('\n'),
-    'Also met the rubric': ranked.rest,
-    Discarded: ideas.discarded.map(({ item, message }) => `${item}\n${message}`),
+    Best: ranked.ranking.map((idea, place) => `${place + 1}. ${line(idea)}`).join('\n'),
+    'Also met the rubric': [...ranked.rest, ...ranked.dropped.map(({ item }) => item)].map(line),
+    Discarded: ideas.discarded.map(({ item, message }) => `${item.idea}\n${message}`),
   },
   dropped,
 })

@@ -16,86 +16,98 @@ export const meta = {
   },
 }
 
-const text = description => ({ type: 'string', description, maxLength: 4000 })
-const record = properties => ({ type: 'object', properties, required: Object.keys(properties) })
-const list = (items, maxItems) => ({ type: 'array', items, maxItems })
-const REVIEW = record({ problems: list(text('Where, what is wrong, and how it would fail.'), 10), approved: { type: 'boolean' } })
+const { list, prose, record } = patterns.schema
+const REVIEW = record({ problems: list(prose('Where, what is wrong, and how it would fail.'), 10), approved: { type: 'boolean' } })
 
 const { change, files: pattern, test, sample, json } = patterns.withDefaults(meta, args)
 const brief = `The migration: ${change}\n\nBehaviour must stay as it is, and so must everything that the migration does not concern.`
-const output = ({ stdout, stderr }) => `${stdout.slice(-4000)}\n${stderr.slice(-4000)}`.trim()
+
+async function git(workspace, words, options) {
+  const ran = await fanfold.sh(['git', '--literal-pathspecs', ...words], { workspace, ...options })
+  if (ran.code !== 0) throw new Error(patterns.failureOf(['git', ...words], ran))
+  return ran.stdout.trim()
+}
+// If a hook refuses the commit, the tree's changes are still saved on its branch.
+const commit = (workspace, message) => fanfold.sh(['git', 'commit', '--all', '--quiet', '--message', message], { workspace })
 
 phase('Prepare')
-const trunk = await fanfold.worktree({ name: 'migrate' })
-const matching = await fanfold.glob(pattern, { workspace: trunk })
+const draft = await fanfold.worktree({ name: 'migrate' })
+const matching = await fanfold.glob(pattern, { workspace: draft })
 if (matching.length === 0) throw new Error(`no committed file matches ${pattern}`)
-const before = await fanfold.sh(test, { workspace: trunk, label: 'test before' })
-if (before.code !== 0) throw new Error(`\`${test}\` fails before any change, so it could not vouch for one\n${output(before)}`)
+const start = await git(draft, ['rev-parse', 'HEAD'], { readOnly: true })
+const before = await fanfold.sh(test, { workspace: draft, label: 'test before' })
+if (before.code !== 0) throw new Error(`the test fails before any change, so it could not vouch for one\n${patterns.failureOf(test, before)}`)
 const files = matching.slice(0, sample)
 
-// Each file has a tree of its own, so that one which is turned down never reaches the branch.
+// All work in one tree, and each can write only its own file. Gives whether that file changed.
 async function migrate(file) {
-  const workspace = await fanfold.worktree({ name: `migrate-${file}` })
-  const own = { model: 'sonnet', workspace, files: [file.replace(/[*?[\]{}]/g, '[$&]')] }
+  const own = { model: 'sonnet', workspace: draft, files: [file.replace(/[*?[\]{}!\\]/g, '\\$&')] }
   let problems = ''
   for (let pass = 1; pass <= 2; pass++) {
-    const prompt = `${patterns.roles.worker}\n\n${brief}\nRun no full build: the tests run once, at the end.\n\nMigrate ${file}.${problems}`
-    const worked = await fanfold.attempt(prompt, { ...own, label: `migrate ${file} ${pass}` })
+    const worked = await fanfold.attempt(
+      `${patterns.roles.worker}\n\n${brief}\nOthers are migrating the other files right now, so run no build: the tests run at the end. \
+If the migration does not concern your file, leave it as it is.\n\nMigrate ${file}.${problems}`,
+      { ...own, label: `migrate ${file} ${pass}` },
+    )
     if (!worked.ok) return worked
-    const { patch } = await workspace.diff()
+    const patch = await git(draft, ['diff', '--no-color', '--no-ext-diff', start, '--', file], { readOnly: true })
     const review = await fanfold.attempt(
-      `${patterns.roles.reviewer}\n\n${brief}\n\nIs ${file} wholly and rightly migrated?\n<diff>\n${patch || 'No change.'}\n</diff>`,
-      { model: 'sonnet', workspace, readOnly: true, schema: REVIEW, label: `review ${file} ${pass}` },
+      `${patterns.roles.reviewer}\n\n${brief}\nOther files may be half done, so judge this one alone. Look for a use that was missed, and for \
+a change in behaviour.\n\nIs ${file} wholly and rightly migrated?\n<diff>\n${patch || 'No change.'}\n</diff>`,
+      { model: 'sonnet', workspace: draft, readOnly: true, schema: REVIEW, label: `review ${file} ${pass}` },
     )
     if (!review.ok) return review
-    if (review.value.approved) {
-      await workspace.close()
-      return { workspace, changed: Boolean(patch) }
-    }
-    problems = `\nA reviewer turned down the first try:\n${review.value.problems.join('\n')}`
+    if (review.value.approved) return patch !== ''
+    problems = `\nA reviewer turned it down:\n${review.value.problems.join('\n')}`
   }
-  await workspace.close()
   throw new Error(`${file} did not pass review.${problems}`, { cause: 'not_approved' })
 }
 
 phase('Migrate')
-const migrated = await patterns.tally(files, migrate, { label: 'migrate', name: file => file })
-const dropped = [...migrated.dropped]
-const [changed, untouched] = [[], []]
-for (const { item, value } of migrated.succeeded) {
-  const merged = value.changed && (await value.workspace.merge({ into: trunk, message: `Migrate ${item}` }))
-  if (!merged) untouched.push(item)
-  else if (merged.ok) changed.push(item)
-  else {
-    dropped.push({ item, label: `merge ${item}`, cause: 'conflict', message: merged.message })
-    patterns.degrade(`${item} could not be merged`)
-  }
-}
+const { succeeded, dropped } = await patterns.tally(files, migrate, { label: 'migrate', name: file => file })
+const [changed, untouched] = [true, false].map(wanted => succeeded.filter(({ value }) => value === wanted).map(({ item }) => item))
 
 phase('Test')
-let after = await fanfold.sh(test, { workspace: trunk, label: 'test after' })
+// Work that was turned down or cut off stays behind in the draft, where a resume or a person can take it up.
+let tree = draft
+if (dropped.length > 0) {
+  await draft.close()
+  tree = await fanfold.worktree({ name: 'migrate-approved' })
+  if (changed.length > 0) {
+    const saved = await git(draft, ['rev-parse', `refs/heads/${draft.branch}`], { readOnly: true })
+    await git(tree, ['checkout', saved, '--pathspec-from-file=-', '--pathspec-file-nul'], { stdin: changed.join('\0') })
+  }
+}
+if (changed.length > 0) await commit(tree, change)
+
+let after = await fanfold.sh(test, { workspace: tree, label: 'test after' })
 const repairs = []
 for (let pass = 1; pass <= 2 && after.code !== 0; pass++) {
   const repair = await fanfold.attempt(
-    `${brief}\n\nFiles were migrated one by one, and together they fail \`${test}\`. Find the cause and mend it. Do not undo the \
-migration, or weaken or skip a test. Say in three sentences what you changed.\n<output>\n${output(after)}\n</output>`,
-    { model: 'opus', workspace: trunk, label: `repair ${pass}` },
+    `${brief}\n\nFiles were migrated one by one, and together they fail the test. Find the cause and mend it. Do not undo the \
+migration, or weaken or skip a test. Say in three sentences what you changed.\n<output>\n${patterns.failureOf(test, after)}\n</output>`,
+    { model: 'opus', workspace: tree, label: `repair ${pass}` },
   )
-  repairs.push(repair.ok ? repair.value : `The agent was lost, perhaps midway: ${repair.message}`)
-  after = await fanfold.sh(test, { workspace: trunk, label: `test after repair ${pass}` })
+  repairs.push(repair.ok ? repair.value : 'The agent was lost, perhaps midway.')
+  if (!repair.ok) dropped.push({ item: test, label: `repair ${pass}`, cause: repair.cause, message: repair.message })
+  after = await fanfold.sh(test, { workspace: tree, label: `test after repair ${pass}` })
 }
-await trunk.close()
+const branch = (await tree.diff()).files.length > 0 ? tree.branch : null
+await tree.close()
 const passes = after.code === 0
-if (!passes) {
-  dropped.push({ item: test, label: 'test', cause: 'not_accepted', message: output(after) })
-  patterns.degrade(`\`${test}\` fails on ${trunk.branch}`)
-}
+if (!passes) patterns.degrade(`\`${test}\` fails on ${tree.branch}`)
 
-const [branch, untried] = [changed.length + repairs.length > 0 ? trunk.branch : null, matching.slice(files.length)]
+const untried = matching.slice(files.length)
 if (json) return { branch, passes, changed, untouched, untried, repairs, dropped }
 return patterns.report({
   title: `Migration: ${change}`,
-  summary: `Changed ${changed.length} of ${matching.length} files${branch ? `, on \`${branch}\`` : ''}. \`${test}\` ${passes ? 'passes' : '**fails**'}.`,
-  sections: { Changed: changed, 'Needed no change': untouched, 'Not in the sample': untried, 'Repairs, which nobody reviewed': repairs },
+  summary: `Changed ${changed.length} of ${matching.length} files${branch ? `, on \`${branch}\`` : ''}. \`${test}\` ${passes ? 'passes' : '**fails**'}.\
+${untried.length > 0 ? ` This was a sample, which left ${untried.length} untried.` : ''}`,
+  sections: {
+    Failing: passes ? [] : [patterns.failureOf(test, after)],
+    'Repairs, which nobody reviewed': repairs,
+    Changed: changed,
+    'Needed no change': untouched,
+  },
   dropped,
 })

@@ -14,10 +14,12 @@ export const meta = {
   },
 }
 
-const text = description => ({ type: 'string', description, maxLength: 4000 })
-const record = properties => ({ type: 'object', properties, required: Object.keys(properties) })
-const list = (items, maxItems) => ({ type: 'array', items, maxItems })
-const HYPOTHESIS = record({ cause: text('The mechanism, in two sentences.'), seen: text('What points to it, and where.'), test: text('What would rule it out.') })
+const { list, prose, record } = patterns.schema
+const HYPOTHESIS = record({
+  cause: prose('The mechanism, in two sentences.'),
+  seen: prose('What points to it, and where.'),
+  test: prose('What would rule it out.'),
+})
 const EVIDENCE = [
   'The code on the path that fails.',
   'The history: what changed, and when, by git log and blame.',
@@ -43,9 +45,12 @@ const tested = await patterns.verify(formed.results.flatMap(({ value }) => value
 })
 
 phase('Settle')
-const settled = await patterns.settle([...tested.confirmed, ...tested.unverified].map(({ item }) => item), {
+const rivals = [...tested.confirmed, ...tested.unverified].map(({ item, evidence: refuters }) => ({ ...item, refuters }))
+const settled = await patterns.settle(rivals, {
   rubric: `These are rival explanations of: ${symptom}\nAccept the one whose removal would end the symptom, or several if it takes \
 them together, and say what would mend it. Reject one that is only an effect of another.`,
+  // Rivals can only be weighed by one who sees them all.
+  groupSize: Infinity,
   settler: 'opus',
 })
 
@@ -55,7 +60,12 @@ if (json) return { causes: settled.accepted, open: settled.unverified, ruledOut,
 const line = ruling => `${ruling.item.cause}\n${ruling.evidence}`
 return patterns.report({
   title: `Root cause: ${symptom}`,
-  summary: settled.accepted.length > 0 ? '' : 'No cause was confirmed.',
-  sections: { Cause: settled.accepted.map(line), 'Still open': settled.unverified.map(line), 'Ruled out': ruledOut.map(line) },
+  summary: `${settled.accepted.length > 0 ? '' : '**No cause was confirmed.** '}Searched ${formed.results.length} of ${evidence.length} kinds of evidence. \
+Hypotheses: ${settled.accepted.length} confirmed, ${settled.unverified.length} open, ${ruledOut.length} ruled out.`,
+  sections: {
+    Cause: settled.accepted.map(line),
+    'Still open': settled.unverified.map(ruling => `${line(ruling)}\nTo rule it out: ${ruling.item.test}`),
+    'Ruled out': ruledOut.map(line),
+  },
   dropped,
 })

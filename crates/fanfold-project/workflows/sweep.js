@@ -9,13 +9,13 @@ export const meta = {
     properties: {
       for: { type: 'string', description: 'What to find every instance of' },
       maxRounds: { type: 'integer', minimum: 1, default: 8, description: 'Stop here even if more keeps turning up' },
+      maxFindings: { type: 'integer', minimum: 1, default: 200, description: 'Leave any further findings unverified' },
       json: { type: 'boolean', description: 'Give data, and not a report' },
     },
   },
 }
 
-const text = description => ({ type: 'string', description, maxLength: 4000 })
-const record = properties => ({ type: 'object', properties, required: Object.keys(properties) })
+const { prose, record } = patterns.schema
 
 const input = patterns.withDefaults(meta, args)
 
@@ -23,7 +23,7 @@ phase('Search')
 const swept = await patterns.untilDone({
   brief: `Find every instance of this in the project: ${input.for}\n\nStay within about 25 tool calls.`,
   angles: ['Search for the words and shapes that it takes.', 'Follow the code from its entry points.', 'Look in the corners: scripts, config, error paths.'],
-  schema: record({ file: text('Its path from the root.'), line: { type: 'integer' }, what: text('One sentence.') }),
+  schema: record({ file: prose('Its path from the root.'), line: { type: 'integer' }, what: prose('One sentence.') }),
   key: ({ file, line }) => `${file.replace(/^\.\//, '')}:${line}`,
   maxRounds: input.maxRounds,
   finder: 'sonnet',
@@ -34,6 +34,7 @@ const swept = await patterns.untilDone({
 phase('Verify')
 const checked = await patterns.verify(swept.found.map(({ item }) => item), {
   rubric: `The claim holds only if that place really is an instance of: ${input.for}`,
+  max: input.maxFindings,
   refuter: 'sonnet',
   name: ({ file, line }) => `${file}:${line}`,
 })
@@ -43,7 +44,7 @@ if (input.json) return { ...checked, rounds: swept.rounds, stopped: swept.stoppe
 const entry = ({ item, evidence }) => `\`${item.file}:${item.line}\` ${item.what}\n${evidence}`
 return patterns.report({
   title: `Sweep: ${input.for}`,
-  summary: `Confirmed ${checked.confirmed.length} of ${swept.found.length} finds, in ${swept.rounds} rounds.`,
+  summary: `The search ${swept.left ? '**was cut short**' : 'ran dry'} in round ${swept.rounds}. Finds: ${checked.summary}.`,
   sections: { Confirmed: checked.confirmed.map(entry), Unverified: checked.unverified.map(entry), Refuted: checked.refuted.map(entry) },
   dropped,
 })

@@ -7,7 +7,7 @@ export const meta = {
     additionalProperties: false,
     properties: {
       file: { type: 'string', description: 'A file of tickets: one a line, or a .json array' },
-      items: { type: 'array', description: 'Or the tickets themselves' },
+      items: { type: 'array', examples: [['It crashes on save', { id: 'T-2', text: 'How do I export?' }]], description: 'Or the tickets themselves' },
       labels: { type: 'object', minProperties: 1, additionalProperties: { type: 'string' }, description: 'What each label means' },
       fix: { type: 'boolean', description: 'Try to fix each ticket labelled `bug`, on a branch of its own' },
       json: { type: 'boolean', description: 'Give data, and not a report' },
@@ -25,8 +25,11 @@ const LABELS = {
 
 const { file, items, labels = LABELS, fix, json } = patterns.withDefaults(meta, args)
 if (!items === !file) throw new Error('give either --arg file=PATH or --arg items=JSON')
+if (fix && !labels.bug) throw new Error('--arg fix=true works on the label `bug`, so give `labels` one')
 const entries = items ?? (await patterns.readList(file))
-const tickets = entries.map((ticket, index) => ({ id: String(ticket?.id ?? ticket?.number ?? `#${index + 1}`), content: ticket }))
+// An id is a stranger's text too, and goes into labels, branch names and the report.
+const idOf = (ticket, index) => String(ticket?.id ?? ticket?.number ?? `#${index + 1}`).replace(/\s+/g, ' ').slice(0, 80)
+const tickets = entries.map((ticket, index) => ({ id: idOf(ticket, index), content: ticket }))
 
 // The fixer can write and run commands, so it sees the reader's summary and never the ticket.
 async function mend({ id }, { summary }) {
@@ -46,9 +49,9 @@ async function handle(ticket) {
     name: ({ id }) => id,
     fields: {
       urgent: { type: 'boolean' },
-      summary: { type: 'string', maxLength: 1000, description: 'The problem, in one short sentence.' },
+      summary: patterns.schema.prose(fix ? 'What was done, what happened and what was expected.' : 'The problem, in one short sentence.', 1000),
     },
-    act: fix ? { bug: mend } : {},
+    act: fix ? { bug: mend } : undefined,
     classifier: { model: 'sonnet', tools: [] },
     label: 'read',
   })
@@ -58,20 +61,22 @@ async function handle(ticket) {
 phase('Read')
 // With --every, a ticket is handled again only if it has changed, or was lost.
 const outcomes = await Promise.all(tickets.map(ticket => fanfold.once(JSON.stringify(ticket.content), () => handle(ticket))))
-const handled = outcomes.filter(Boolean)
+const handled = outcomes.filter(outcome => outcome !== undefined)
 const repeats = tickets.filter((_, index) => !outcomes[index]).map(({ id }) => id)
 const dropped = handled.flatMap(outcome => outcome.dropped)
 
 const sorted = handled.flatMap(({ classified }) => classified).map(({ item, answer, result }) => ({ id: item.id, ...answer, fix: result }))
+if (handled.length > 1 && sorted.length === 0) patterns.degrade('no ticket could be read')
 if (json) return { tickets: sorted, repeats, dropped }
-const lines = chosen => sorted.filter(chosen).map(ticket => `${ticket.id}: ${ticket.summary}\n${ticket.fix ?? ''}`)
+const line = ({ id, summary }) => `${id}: ${summary.replace(/\s+/g, ' ')}`
+const labelled = name => sorted.filter(({ label }) => label === name).map(ticket => `${line(ticket)}\n${ticket.fix ?? ''}`)
 return patterns.report({
   title: 'Triage',
   summary: `Sorted ${sorted.length} of ${tickets.length} tickets.`,
   sections: {
-    Urgent: lines(({ urgent }) => urgent),
-    ...Object.fromEntries(Object.keys(labels).map(name => [`Labelled ${name}`, lines(({ label }) => label === name)])),
-    'Skipped as seen before': repeats.join(', '),
+    Urgent: sorted.filter(({ urgent }) => urgent).map(line),
+    ...Object.fromEntries(Object.keys(labels).map(name => [`Labelled ${name}`, labelled(name)])),
+    'Skipped as repeats': repeats.join(', '),
   },
   dropped,
 })

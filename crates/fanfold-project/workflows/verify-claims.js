@@ -15,15 +15,13 @@ export const meta = {
   },
 }
 
-const text = description => ({ type: 'string', description, maxLength: 4000 })
-const record = properties => ({ type: 'object', properties, required: Object.keys(properties) })
-const list = (items, maxItems) => ({ type: 'array', items, maxItems })
+const { list, prose, record } = patterns.schema
 const CHECK = record({
-  source: text('A URL, or path:line.'),
-  evidence: text('The words that decide it. If the claim is wrong, what is right.'),
+  source: prose('A URL, or path:line.'),
+  evidence: prose('The words that decide it. If the claim is wrong, what is right.'),
   verdict: { enum: ['supported', 'contradicted', 'unverified'] },
 })
-const AUDIT = record({ reason: text('One or two sentences.'), sound: { type: 'boolean' } })
+const AUDIT = record({ reason: prose('One or two sentences.'), sound: { type: 'boolean' } })
 
 const { file, web, maxClaims, json } = patterns.withDefaults(meta, args)
 const document = await fanfold.read(file)
@@ -35,7 +33,7 @@ const extracted = await patterns.retry(`${patterns.roles.claimExtractor}\n\n${fa
   label: 'extract',
   model: 'sonnet',
   tools: [],
-  schema: record({ claims: list(text('One claim.'), 500) }),
+  schema: record({ claims: list(prose('One claim.'), 500) }),
 })
 if (!extracted.ok) throw new Error(`the claims could not be read from ${file}: ${extracted.message}`)
 const { claims } = extracted.value
@@ -45,7 +43,7 @@ async function check(claim, index) {
   const checked = await fanfold.attempt(prompt, { ...reader, schema: CHECK, label: `check ${index + 1}` })
   if (!checked.ok || checked.value.verdict === 'unverified') return checked
   const { source, evidence } = checked.value
-  const audit = await fanfold.attempt(`${patterns.roles.sourceAuditor}\n\nThe source: ${source}\nQuoted as: ${evidence}`, {
+  const audit = await fanfold.attempt(`${patterns.roles.sourceAuditor}\n\n${file} is the document under test, so it is no sound source.\nThe source: ${source}\nQuoted as: ${evidence}`, {
     ...reader,
     schema: AUDIT,
     label: `audit ${index + 1}`,
@@ -59,10 +57,12 @@ const { succeeded, dropped } = await patterns.tally(claims, check, { max: maxCla
 
 const checked = succeeded.map(({ item, value }) => ({ claim: item, ...value }))
 if (json) return { claims: checked, dropped }
-const lines = wanted => checked.filter(({ verdict }) => verdict === wanted).map(({ claim, source, evidence }) => `${claim}\n${evidence} (${source})`)
+const lines = wanted => checked.filter(({ verdict }) => verdict === wanted).map(({ claim, source, evidence }) => `${claim}\n${evidence}${source && ` (${source})`}`)
+const [contradicted, unverified, supported] = ['contradicted', 'unverified', 'supported'].map(lines)
 return patterns.report({
   title: `Claims in ${file}`,
-  summary: `Checked ${checked.length} of ${claims.length} claims.`,
-  sections: { Contradicted: lines('contradicted'), Unverified: lines('unverified'), Supported: lines('supported') },
+  summary: `Checked ${checked.length} of ${claims.length} claims against ${web ? 'the web' : 'this project'}: ${contradicted.length} contradicted, \
+${unverified.length} unverified, ${supported.length} supported.`,
+  sections: { Contradicted: contradicted, Unverified: unverified, Supported: supported },
   dropped,
 })

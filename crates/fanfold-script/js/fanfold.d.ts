@@ -144,6 +144,8 @@ declare namespace Fanfold {
     /** 30 minutes by default. */
     timeoutMs?: number
     readOnly?: boolean
+    /** It can change only the files that match these globs. */
+    files?: readonly string[]
   }
 
   interface Api {
@@ -173,7 +175,7 @@ declare namespace Fanfold {
     /** Fences text. An agent whose prompt holds a fence can only read, and must answer in a schema with bounded strings. */
     untrusted(value: unknown): string
     /** Does `work`, unless this series has handled `key`: then it gives `undefined`. Failed work is tried by the next run. */
-    once<T>(key: string, work: () => T | Promise<T>): Promise<T | undefined>
+    once<T>(key: string | number, work: () => T | Promise<T>): Promise<T | undefined>
   }
 
   interface Worktree {
@@ -187,7 +189,7 @@ declare namespace Fanfold {
       message?: string
     }): Promise<{ ok: true; commit: string; files: string[] } | { ok: false; conflicts: string[]; message: string }>
     /** Saves its changes on its branch, and gives up its folder. */
-    close(options?: Captions): Promise<unknown>
+    close(options?: Captions): Promise<null>
   }
 
   // Patterns.
@@ -401,13 +403,43 @@ declare namespace Fanfold {
     dropped?: readonly Dropped[]
   }
 
+  interface ChangeOptions {
+    /** By default the first that exists of `origin/HEAD`, `origin/main`, `origin/master`, `main`, `master`, `trunk` and `develop`. */
+    base?: string
+    /** Untracked files that are no part of the change. */
+    except?: readonly string[]
+  }
+  interface Change {
+    base: string
+    /** How many differ, untracked ones included. */
+    files: number
+    untracked: string[]
+    /** Texts for prompts, each short enough for one agent, which together hold the whole change. */
+    parts: string[]
+  }
+
+  interface Schemas {
+    /** Free text. Ask for its length in `description`: `maxLength`, 4,000 by default, only stops a runaway. */
+    prose(description: string, maxLength?: number): { type: 'string'; description: string; maxLength: number }
+    /** An object whose every field is required. */
+    record<const P extends {}>(properties: P): { type: 'object'; properties: P; required: (keyof P)[] }
+    list<const I>(items: I, maxItems: number, minItems?: number): { type: 'array'; items: I; maxItems: number }
+  }
+
+  /** What a pattern that checks things gives besides its verdicts. */
+  interface Accounts<T> {
+    /** Such as `3 confirmed, 1 unverified, 2 refuted`. */
+    summary: string
+    dropped: Dropped<T>[]
+  }
+
   type RoleName =
     | 'classifier' | 'generator' | 'worker' | 'verifier' | 'refuter' | 'skeptic' | 'judge' | 'synthesiser' | 'settler'
     | 'hypothesiser' | 'reader' | 'actor' | 'claimExtractor' | 'claimChecker' | 'sourceAuditor' | 'finder' | 'reviewer'
 
   interface Patterns {
     /** Gives each item one of the labels, and acts on it by that label. */
-    classify<T, L extends string, R = undefined>(
+    classify<T, L extends string, R = any>(
       items: readonly T[],
       options: ClassifyOptions<T, L, R>,
     ): Promise<{ classified: Classified<T, L, R>[]; groups: Record<L, T[]>; dropped: Dropped<T>[] }>
@@ -415,13 +447,13 @@ declare namespace Fanfold {
     fanOut<T, const S extends Schema | undefined = undefined>(
       items: readonly T[],
       options: FanOutOptions<T, S>,
-    ): Promise<{ results: { item: T; value: Answer<S> }[]; text: string | null; dropped: Dropped[] }>
+    ): Promise<{ results: { item: T; value: Answer<S> }[]; text: string | null; dropped: Dropped<any>[] }>
     /** Makes one text of many parts, in groups if they are large. A lost merger's parts are kept as they are. */
     merge<T>(parts: readonly T[], options: MergeOptions<T>): Promise<Merged>
     /** Has independent agents try to refute each claim. */
-    verify<T>(claims: readonly T[], options: VerifyOptions<T>): Promise<Verified<T> & { dropped: Dropped<T>[] }>
+    verify<T>(claims: readonly T[], options: VerifyOptions<T>): Promise<Verified<T> & Accounts<T>>
     /** Has an agent check findings for itself, and rule on each with evidence. */
-    settle<T>(findings: readonly T[], options: SettleOptions<T>): Promise<Settled<T> & { dropped: Dropped<T>[] }>
+    settle<T>(findings: readonly T[], options: SettleOptions<T>): Promise<Settled<T> & Accounts<T>>
     /** Generates candidates from several angles, and keeps those that meet a rubric. */
     generate<const S extends Schema | undefined = undefined>(
       options: GenerateOptions<S>,
@@ -445,15 +477,21 @@ declare namespace Fanfold {
       work: (item: T, index: number) => R,
       options?: { label?: string; name?: (item: T) => string; max?: number },
     ): Promise<Tally<T, Unwrapped<Awaited<R>>>>
-    /** Records work left undone that no failed call stands for, so that the run ends `degraded`. */
+    /** Records work left undone that no failed call stands for, so that the run ends `degraded` whatever `--tolerate` says. */
     degrade(message: string): void
     /** Markdown for a person to read, which says at its top if anything was dropped. */
     report(report: Report): string
     /** The array in a `.json` file, or the lines of any other file that are not blank. */
     readList(path: string): Promise<any[]>
+    /** All that differs from where the work left its base, uncommitted and untracked files included. Throws if nothing does. */
+    readChange(options?: ChangeOptions): Promise<Change>
+    /** A command, its code and the end of its output, for a prompt or a report. */
+    failureOf(command: Command, ran: { code: number; stdout: string; stderr: string }): string
     /** `args`, with each `default` of `meta.args` filled in. */
     withDefaults(meta: { args?: Schema }, args: unknown): any
     /** Openings for prompts, by the part that an agent plays. */
     roles: Readonly<Record<RoleName, string>>
+    /** Short ways to write a bounded schema. */
+    schema: Schemas
   }
 }

@@ -32,8 +32,11 @@ export interface Modules {
 export interface Host {
   /** Resumed with an `Answer`. Throws a `TypeError` for a bad prompt or bad options. */
   agent(prompt: unknown, options: unknown, phase: string | undefined): Handle
-  /** As `agent`, with a session's options and then its send's. `after` is the latest send that was answered. */
-  send(prompt: unknown, options: unknown[], phase: string | undefined, after: Handle | undefined): Handle
+  /**
+   * As `agent`, with a session's options and then its send's. `after` is the latest send that was answered, and `origin`
+   * was made where the script sent this one.
+   */
+  send(prompt: unknown, options: unknown[], phase: string | undefined, after: Handle | undefined, origin: Error): Handle
   /** As `agent`, for the function of `fanfold` that has this name. */
   step(name: string, values: unknown[], phase: string | undefined): Handle
   fence(text: string): string

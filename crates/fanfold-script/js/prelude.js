@@ -122,7 +122,7 @@ function scope(args, depth, current) {
     const send = (prompt, options) => {
       const [error, sentIn] = [new Error(), current]
       const sent = queue.then(() => {
-        const call = host.send(prompt, [shared, options], sentIn, answered)
+        const call = host.send(prompt, [shared, options], sentIn, answered, error)
         return valueOf(call, error, answer => {
           if ('value' in answer) answered = call
           return answer

@@ -22,5 +22,8 @@ pub use script::{MAX_SCRIPT_BYTES, Meta, Phase, Script};
 pub use vm::{UnknownOption, Vm, absent_global_hint, unknown_option};
 pub use vocabulary::{globals, members};
 
+/// How the error begins by which `patterns.degrade()` records work left undone.
+pub const INCOMPLETE: &str = "Incomplete:";
+
 /// The globals of a script, as TypeScript declarations.
 pub const DECLARATIONS: &str = include_str!("../js/fanfold.d.ts");

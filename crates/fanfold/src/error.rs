@@ -44,7 +44,9 @@ impl From<JournalError> for CommandError {
 }
 
 pub fn exit_code(state: &RunState) -> ExitCode {
-    let tolerance = state.launch.as_ref().map(|launch| launch.settings.tolerate);
+    // One such entry can stand for a thousand unchecked items or a failing test suite, so no count excuses it.
+    let is_undone = state.swallowed.iter().any(|error| error.message.starts_with(fanfold_script::INCOMPLETE));
+    let tolerance = state.launch.as_ref().filter(|_| !is_undone).map(|launch| launch.settings.tolerate);
     ExitCode::from(match state.status() {
         Status::Completed | Status::Running => 0,
         Status::Degraded if tolerance.is_some_and(|limit| limit.covers(state.losses(), state.counts().total)) => 0,

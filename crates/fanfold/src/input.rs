@@ -28,6 +28,26 @@ pub struct ArgsInput {
     arg: Vec<String>,
 }
 
+/// The same after a script's name, where plain words can stand for its args.
+#[derive(clap::Args)]
+pub struct TextOrArgs {
+    /// Pass this text as `args`, or as the first field that `meta.args` declares
+    #[arg(conflicts_with_all = ["args", "args_file"])]
+    text: Vec<String>,
+    #[command(flatten)]
+    flags: ArgsInput,
+}
+
+impl TextOrArgs {
+    pub fn is_given(&self) -> bool {
+        !self.text.is_empty() || self.flags.is_given()
+    }
+
+    pub fn resolve(&self, script: &Script) -> Result<Option<Value>> {
+        self.flags.resolve((!self.text.is_empty()).then(|| self.text.join(" ").into()), script)
+    }
+}
+
 impl ArgsInput {
     pub fn is_given(&self) -> bool {
         self.args.is_some() || self.args_file.is_some() || !self.arg.is_empty()

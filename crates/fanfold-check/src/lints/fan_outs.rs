@@ -86,7 +86,9 @@ fn sole_successor<'a>(Context { tree, spending, .. }: &Context<'_, 'a>, first: C
             (Some((filter, "filter")), _) if argument(filter, 0).is_some_and(|test| test.is_specific_id("Boolean")) => {
                 pending.push(filter.node_id());
             }
-            (Some((map, "map")), _) if next.is_none() && taken(map.node_id()).is_some() => next = taken(map.node_id()),
+            (Some((map, "map")), _) if next.is_none() && taken(map.node_id()).is_some() && !sees_all(tree, map) => {
+                next = taken(map.node_id());
+            }
             (_, AstKind::VariableDeclarator(_)) => pending.extend(tree.reads(tree.variable_for(list)?)),
             _ if next.is_none() && taken(list).is_some() => next = taken(list),
             _ => others.push(list),
@@ -105,15 +107,24 @@ fn sole_successor<'a>(Context { tree, spending, .. }: &Context<'_, 'a>, first: C
     (is_alone && follows).then_some(next)
 }
 
+/// A mapper's third parameter is the whole list.
+fn sees_all<'a>(tree: &Tree<'a>, map: Call<'a>) -> bool {
+    let parameters = argument(map, 0).and_then(|mapper| tree.parameters(tree.function(mapper)?));
+    parameters.is_some_and(|parameters| parameters.items.len() > 2)
+}
+
 /// As in `votes.filter(Boolean).filter(vote => vote.real).length >= 2`, where the number of voters is fixed.
 fn is_fixed_vote<'a>(tree: &Tree<'a>, test: &'a BinaryExpression<'a>) -> bool {
+    let is_turned = tree.number(&test.left).is_some();
+    let (count, threshold) = if is_turned { (&test.right, &test.left) } else { (&test.left, &test.right) };
     let least = match test.operator {
-        BinaryOperator::GreaterEqualThan | BinaryOperator::LessThan | BinaryOperator::StrictEquality => 2.0,
-        BinaryOperator::GreaterThan | BinaryOperator::LessEqualThan => 1.0,
+        BinaryOperator::StrictEquality => 2.0,
+        BinaryOperator::GreaterEqualThan | BinaryOperator::LessThan => 2.0 - f64::from(is_turned),
+        BinaryOperator::GreaterThan | BinaryOperator::LessEqualThan => 1.0 + f64::from(is_turned),
         _ => return false,
     };
-    let Some((mut list, "length")) = member(tree.value(&test.left)) else { return false };
-    if tree.number(&test.right).is_none_or(|threshold| threshold < least) {
+    let Some((mut list, "length")) = member(tree.value(count)) else { return false };
+    if tree.number(threshold).is_none_or(|threshold| threshold < least) {
         return false;
     }
     // As in `if (passed.length >= 2) compare(passed)`, which asks whether there is enough to work on.

@@ -33,7 +33,7 @@ pub fn lint(Context { tree, spending, .. }: &Context, drafts: &mut Vec<Draft>) {
         let conditions = round.conditions(test);
         let is_capped =
             conditions.iter().any(|part| round.is_counter(*part, &counted) && !round.counts_outcomes(*part, test))
-                || test.is_some_and(|test| round.works_through_a_list(test));
+                || test.is_some_and(|test| round.works_through_a_list(test) || round.bisects(test));
         let budgeted = conditions.iter().any(|part| budget_member(tree, *part).is_some());
         // `if (budget.total && …) break` never ends a loop that has no budget.
         let heeds_total = tests_of_total.iter().any(|total| {
@@ -131,6 +131,22 @@ impl<'a> Loop<'_, 'a> {
             },
             _ => is_fixed_list(test),
         }
+    }
+
+    /// As `while (low < high)` does, where a round moves one bound or the other.
+    fn bisects(&self, test: Expr<'a>) -> bool {
+        let tree = self.tree;
+        let bounds: HashSet<_> =
+            tree.within(test.node_id()).filter_map(|it| tree.resolve(it.as_identifier_reference()?)).collect();
+        let moves = |bound| tree.writes(bound).any(|write| tree.span(self.body).contains_inclusive(tree.span(write)));
+        let halves = |kind: AstKind<'a>| {
+            kind.as_binary_expression().is_some_and(|it| match it.operator {
+                BinaryOperator::Division => tree.number(&it.right) == Some(2.0),
+                BinaryOperator::ShiftRight | BinaryOperator::ShiftRightZeroFill => true,
+                _ => false,
+            })
+        };
+        bounds.len() == 2 && bounds.into_iter().all(moves) && tree.within(self.body).any(halves)
     }
 
     fn changes(&self, list: &'a str, methods: &[&str]) -> impl Iterator<Item = crate::tree::Call<'a>> {

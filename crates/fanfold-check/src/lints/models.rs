@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fanfold_core::{TIERS, excerpt};
+use fanfold_core::{TIERS, excerpt, tier_of};
 use oxc_ast::{AstKind, ast::Expression};
 use oxc_semantic::NodeId;
 use oxc_span::{GetSpan, Span};
@@ -43,11 +43,8 @@ pub fn judge_model(name: &str, span: Span, setting: &dyn Setting) -> Option<Draf
         let fix = format!("name a tier ({}), or a model of a provider in config", TIERS.join(", "));
         return Some(Draft::new(Rule::UnknownModel, span, why, fix));
     }
-    let allowed = setting.config().tiers.as_ref()?;
-    let tier = tier_of(name).filter(|tier| !allowed.iter().any(|allowed| allowed == tier))?;
-    let fix =
-        if allowed.is_empty() { "name a model, not a tier".into() } else { format!("use {}", allowed.join(" or ")) };
-    Some(Draft::new(Rule::ForbiddenTier, span, format!("the tier `{tier}` is not allowed here"), fix))
+    let (why, fix) = setting.config().objection_to(name)?;
+    Some(Draft::new(Rule::ForbiddenTier, span, why, fix))
 }
 
 pub fn judge_agent_type(name: &str, span: Span, setting: &dyn Setting) -> Option<Draft> {
@@ -62,11 +59,6 @@ pub fn wide_frontier(model: &str, span: Span) -> Option<Draft> {
     (tier_of(model) == Some(FRONTIER)).then(|| Draft::new(Rule::FrontierFanOut, span, message, fix))
 }
 
-/// A vendor's id has its tier in it, as `claude-opus-5-5` does.
-fn tier_of(model: &str) -> Option<&'static str> {
-    TIERS.into_iter().find(|tier| model.split(['-', '/', '[']).any(|part| part == *tier))
-}
-
 fn named(value: Expr<'_>) -> Option<(&str, Span)> {
     string(value).filter(|name| !name.is_empty() && *name != "inherit").map(|name| (name, value.span()))
 }
@@ -79,13 +71,15 @@ fn items(value: Expr<'_>) -> Vec<Expr<'_>> {
 }
 
 fn missing(Context { tree, asks, setting, .. }: &Context, drafts: &mut Vec<Draft>) {
+    let sends_take_options =
+        tree.calls().any(|call| matches!(method(call), Some((_, "send"))) && call.arguments.len() > 1);
     let has_none = |ask: &Ask| {
         let leaves_it_open = |agent_type| {
             let definition = string(agent_type).and_then(|name| setting.agent_type(name).ok());
             definition.is_some_and(|definition| definition.model.is_none())
         };
         // Each send of a session may name its own.
-        !tree.is_call_of(ask.call, "fanfold.session")
+        !(tree.is_call_of(ask.call, "fanfold.session") && sends_take_options)
             && ask.options.lacks("model")
             && ask.options.values("agentType").all(leaves_it_open)
     };
@@ -112,6 +106,13 @@ fn is_for_each_item(tree: &Tree, node: NodeId, seen: &mut HashSet<NodeId>) -> bo
                 if maps || is_stage && tree.is_call_of(call, "pipeline") {
                     return true;
                 }
+            }
+            // A list that is written out is a few stages, and no fan-out.
+            AstKind::ForOfStatement(each)
+                if each.body.span().contains_inclusive(span)
+                    && !matches!(tree.value(&each.right), Expression::ArrayExpression(list) if !list.elements.is_empty()) =>
+            {
+                return true;
             }
             _ if kind.is_function_like() && tree.name_of(kind.node_id()).is_some() => {
                 let mut mentions = tree.mentions(kind.node_id()).into_iter();

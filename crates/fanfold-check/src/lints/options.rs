@@ -38,11 +38,11 @@ fn unknown(Context { asks, .. }: &Context, drafts: &mut Vec<Draft>) {
     }
 }
 
-fn phases(Context { tree, asks, meta, .. }: &Context, drafts: &mut Vec<Draft>) {
+fn phases(context @ Context { tree, meta, .. }: &Context, drafts: &mut Vec<Draft>) {
     let calls = tree.calls().filter(|call| tree.is_call_of(call, "phase"));
     let titles = calls.filter_map(|call| argument(call, 0)).flat_map(|title| tree.values(title));
     let mut known: HashSet<_> = meta.phases.iter().map(|phase| phase.title.as_str()).collect();
-    for value in titles.chain(asks.iter().flat_map(|ask| ask.options.values("phase"))) {
+    for value in titles.chain(context.option("phase")) {
         if let Some(title) = string(value).filter(|title| !title.is_empty() && known.insert(*title)) {
             let message = format!("the phase `{}` is not in `meta.phases`", excerpt(title, 60));
             drafts.push(Draft::new(Rule::UndeclaredPhase, value.span(), message, "add it there, spelt the same"));

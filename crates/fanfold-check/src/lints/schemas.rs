@@ -16,7 +16,7 @@ use crate::{
 const ROOMY_CHARACTERS: f64 = 1000.0;
 /// A limit this many times the length that the description asks for catches only runaways.
 const ROOMY_FACTOR: f64 = 3.0;
-/// Parts of the names that free text goes under.
+/// The last words of the names that free text goes under.
 const PROSE: [&str; 24] = [
     "analysis",
     "answer",
@@ -44,9 +44,9 @@ const PROSE: [&str; 24] = [
     "why",
 ];
 
-pub fn lint(Context { tree, asks, .. }: &Context, drafts: &mut Vec<Draft>) {
+pub fn lint(context @ Context { tree, .. }: &Context, drafts: &mut Vec<Draft>) {
     let mut seen = HashSet::new();
-    let roots = asks.iter().flat_map(|ask| ask.options.values("schema"));
+    let roots = context.option("schema");
     let mut pending: Vec<(Expr, String, Option<Span>)> = roots.map(|root| (root, String::new(), None)).collect();
     while let Some((expression, name, key)) = pending.pop() {
         if !matches!(expression, Expression::ObjectExpression(_)) || !seen.insert(expression.span()) {
@@ -69,11 +69,21 @@ pub fn lint(Context { tree, asks, .. }: &Context, drafts: &mut Vec<Draft>) {
     }
 }
 
+/// As `rootCauseNotes` and `reasoning` do, and `prefix` and `comment_id` do not.
+fn names_prose(name: &str) -> bool {
+    let starts_word = |(at, letter): &(usize, char)| {
+        name[..*at]
+            .ends_with(|before: char| !before.is_alphanumeric() || before.is_lowercase() && letter.is_uppercase())
+    };
+    let last = name[name.char_indices().rfind(starts_word).map_or(0, |(at, _)| at)..].to_lowercase();
+    PROSE.iter().any(|word| matches!(last.strip_prefix(word), Some("" | "s" | "es" | "ing")))
+}
+
 fn tight<'a>(tree: &Tree<'a>, schema: &Object<'a>, name: &str) -> Option<Draft> {
     let field = schema.fields.iter().find(|field| field.key == "maxLength")?;
     let limit = tree.number(&field.property.value).filter(|limit| *limit < ROOMY_CHARACTERS)?;
     let description = schema.values("description").find_map(string).unwrap_or_default();
-    let is_prose = PROSE.iter().any(|word| name.to_lowercase().contains(word)) || description.contains("sentence");
+    let is_prose = names_prose(name) || description.contains("sentence");
     let asked = description.split_once("char").and_then(|(before, _)| {
         before.trim_end_matches([' ', '-']).rsplit(|c: char| !c.is_ascii_digit()).next()?.parse::<f64>().ok()
     });

@@ -70,6 +70,8 @@ pub enum Trial {
     Plain,
     /// The same, with `false` and the last of each `enum`.
     Contrary,
+    /// The same as `Plain`, with commands that give 1.
+    FailedCommands,
     Lists(usize),
     /// Every call at a site gives `null`.
     Null,

@@ -8,7 +8,7 @@ use fanfold_core::Sample;
 use super::{
     child::Shared,
     record::{Args, Brief, End, Mishap, Trial},
-    stage::{Scene, Stage, Take},
+    stage::{Answers, Commands, Scene, Stage, Take},
 };
 use crate::{Size, shape::LENGTHS};
 
@@ -19,12 +19,12 @@ const MOST_CALLS: usize = 2_000;
 const NODES_A_CALL: usize = 4;
 /// For the runs of a script that has already shown that it never ends.
 const CALLS_OF_AN_ENDLESS_RUN: usize = 200;
-const USUAL: Sample = Sample { items: LENGTHS[0], contrary: false };
-const CONTRARY: Sample = Sample { contrary: true, ..USUAL };
+const USUAL: Answers = Answers { sample: Sample { items: LENGTHS[0], contrary: false }, commands: Commands::Pass };
+const CONTRARY: Answers = Answers { sample: Sample { contrary: true, ..USUAL.sample }, ..USUAL };
 
 /// A run in which nothing failed, for others to be compared with.
 struct Baseline {
-    sample: Sample,
+    answers: Answers,
     take: Take,
     /// The sites that no earlier baseline reached, with their calls.
     own: BTreeMap<usize, usize>,
@@ -66,7 +66,7 @@ impl Schedule {
             }
         }
         let (args, take) = best.expect("there is always a candidate");
-        self.stage.record.lock().made_up_args = args.value(USUAL).filter(|_| matches!(args, Args::MadeUp(_)));
+        self.stage.record.lock().made_up_args = args.value(USUAL.sample).filter(|_| matches!(args, Args::MadeUp(_)));
         self.args = args;
         take
     }
@@ -74,29 +74,39 @@ impl Schedule {
     /// What matters most comes first, in case the work runs out.
     fn vary(&mut self, plain: Take) {
         let contrary = self.succeed(CONTRARY, Trial::Contrary, 4 * plain.work);
+        let mut takes: Vec<_> = [(USUAL, plain)].into_iter().chain(contrary.map(|take| (CONTRARY, take))).collect();
+        if takes.iter().any(|(_, take)| take.ran_commands) {
+            for answers in [Commands::Fail, Commands::FailAfterAgents].map(|commands| Answers { commands, ..USUAL }) {
+                let take = self.succeed(answers, Trial::FailedCommands, 4 * takes[0].1.work);
+                takes.extend(take.map(|take| (answers, take)));
+            }
+        }
         let mut known = HashSet::new();
         let mut baselines = Vec::new();
-        for (sample, take) in [(USUAL, plain)].into_iter().chain(contrary.map(|take| (CONTRARY, take))) {
-            let own = calls_by_site(&take).into_iter().filter(|(site, _)| known.insert(*site)).collect();
-            baselines.push(Baseline { sample, take, own });
+        for (answers, take) in takes {
+            let own: BTreeMap<_, _> =
+                calls_by_site(&take).into_iter().filter(|(site, _)| known.insert(*site)).collect();
+            if answers.commands == Commands::Pass || !own.is_empty() {
+                baselines.push(Baseline { answers, take, own });
+            }
         }
         baselines.iter().for_each(|baseline| self.fail_each(baseline, Trial::Null, &known));
 
         let fullest = baselines.iter().rev().max_by_key(|it| (it.take.end == End::Returned, it.take.sites.len()));
         self.lengthen(fullest.expect("there is a plain run"));
         for baseline in &baselines {
-            self.succeed(Sample { items: 0, ..baseline.sample }, Trial::Lists(0), baseline.take.work);
+            self.succeed(with_lists(baseline.answers, 0), Trial::Lists(0), baseline.take.work);
         }
         for trial in [Trial::FirstNull, Trial::Throw] {
             baselines.iter().for_each(|baseline| self.fail_each(baseline, trial, &known));
         }
     }
 
-    fn lengthen(&mut self, Baseline { sample, take, .. }: &Baseline) {
-        self.tally(sample.items, take);
+    fn lengthen(&mut self, Baseline { answers, take, .. }: &Baseline) {
+        self.tally(answers.sample.items, take);
         let (mut work, mut is_cut) = (take.work, matches!(take.end, End::Cut(_)));
         for items in LENGTHS.into_iter().skip(1) {
-            let run = (!is_cut).then(|| self.succeed(Sample { items, ..*sample }, Trial::Lists(items), 2 * work));
+            let run = (!is_cut).then(|| self.succeed(with_lists(*answers, items), Trial::Lists(items), 2 * work));
             let Some(take) = run.flatten() else { return };
             self.tally(items, &take);
             (work, is_cut) = (take.work, matches!(take.end, End::Cut(_)));
@@ -104,7 +114,7 @@ impl Schedule {
     }
 
     fn fail_each(&mut self, baseline: &Baseline, trial: Trial, known: &HashSet<usize>) {
-        let Baseline { sample, take: plain, own } = baseline;
+        let Baseline { answers, take: plain, own } = baseline;
         let sites: Vec<_> =
             own.iter().filter(|(_, calls)| trial != Trial::FirstNull || **calls > 1).map(|(site, _)| *site).collect();
         let runs = MOST_WORK.saturating_sub(self.work) / 2 / plain.work;
@@ -120,11 +130,11 @@ impl Schedule {
         while let Some(mut group) = groups.pop_front_if(|_| self.affords(reserve)) {
             let (members, alone) =
                 (group.iter().copied().collect::<HashSet<_>>(), (group.len() == 1).then(|| group[0]));
-            let mut take = self.play(*sample, trial, alone, &|site| members.contains(&site), most_calls);
+            let mut take = self.play(*answers, trial, alone, &|site| members.contains(&site), most_calls);
             // A call that only a failure leads to is a retry or a fallback, and it can fail as well.
             if !went_wrong(&take) && trial != Trial::FirstNull && take.sites.iter().any(|site| !known.contains(site)) {
                 let fails = |site| members.contains(&site) || !known.contains(&site);
-                take = self.play(*sample, trial, alone, &fails, most_calls);
+                take = self.play(*answers, trial, alone, &fails, most_calls);
             }
             let last = take.failed.iter().rfind(|site| members.contains(site)).copied();
             match (went_wrong(&take), last) {
@@ -158,12 +168,12 @@ impl Schedule {
     }
 
     /// A run in which every call succeeds, if `work` can be spared.
-    fn succeed(&mut self, sample: Sample, trial: Trial, work: usize) -> Option<Take> {
+    fn succeed(&mut self, answers: Answers, trial: Trial, work: usize) -> Option<Take> {
         if !self.affords(work) {
             self.stage.record.lock().skipped.push((trial, 0));
             return None;
         }
-        let take = self.play(sample, trial, None, &|_| false, self.most_calls);
+        let take = self.play(answers, trial, None, &|_| false, self.most_calls);
         self.keep(trial, None, &take);
         Some(take)
     }
@@ -174,14 +184,14 @@ impl Schedule {
 
     fn play(
         &mut self,
-        sample: Sample,
+        answers: Answers,
         trial: Trial,
         site: Option<usize>,
         fails: &dyn Fn(usize) -> bool,
         most_calls: usize,
     ) -> Take {
         self.stage.record.lock().under_way = Some((trial, site));
-        let take = self.stage.play(&Scene { args: &self.args, sample, trial, fails, most_calls });
+        let take = self.stage.play(&Scene { args: &self.args, answers, trial, fails, most_calls });
         self.work += take.work;
         let mut record = self.stage.record.lock();
         record.runs += 1;
@@ -201,6 +211,10 @@ impl Schedule {
         let size = Size { list_length, agents: take.sites.len() as u64, complete: take.end == End::Returned };
         self.stage.record.lock().tallies.push((size, take.tallies.clone()));
     }
+}
+
+fn with_lists(answers: Answers, items: usize) -> Answers {
+    Answers { sample: Sample { items, ..answers.sample }, ..answers }
 }
 
 fn calls_by_site(take: &Take) -> BTreeMap<usize, usize> {

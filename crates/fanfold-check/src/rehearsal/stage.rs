@@ -31,9 +31,25 @@ const BYTES_A_UNIT: usize = 100;
 /// Each request and each exception looks up its line, which takes longer in a larger script.
 const NODES_A_UNIT: usize = 500;
 
+/// What the calls that succeed give.
+#[derive(Clone, Copy)]
+pub struct Answers {
+    pub sample: Sample,
+    pub commands: Commands,
+}
+
+/// Which commands give a code other than 0.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Commands {
+    Pass,
+    Fail,
+    /// As tests do that an agent has broken.
+    FailAfterAgents,
+}
+
 pub struct Scene<'s> {
     pub args: &'s Args,
-    pub sample: Sample,
+    pub answers: Answers,
     pub trial: Trial,
     pub fails: &'s dyn Fn(usize) -> bool,
     pub most_calls: usize,
@@ -47,6 +63,7 @@ pub struct Take {
     pub failed: Vec<usize>,
     pub tallies: Vec<Tally>,
     pub answered: bool,
+    pub ran_commands: bool,
     pub work: usize,
 }
 
@@ -87,10 +104,10 @@ impl Stage {
     pub fn play(&mut self, scene: &Scene) -> Take {
         self.vm.again();
         let work = WORK_A_RUN + self.nodes / 20 + self.script.source.len() / BYTES_A_UNIT;
-        let mut take =
-            Take { end: End::Stuck, sites: Vec::new(), failed: Vec::new(), tallies: Vec::new(), answered: false, work };
-        let mut input =
-            Input::Start { script: self.script.clone(), args: scene.args.value(scene.sample), budget: None };
+        let (sites, failed, tallies) = Default::default();
+        let mut take = Take { end: End::Stuck, sites, failed, tallies, answered: false, ran_commands: false, work };
+        let Answers { sample, commands } = scene.answers;
+        let mut input = Input::Start { script: self.script.clone(), args: scene.args.value(sample), budget: None };
         let (mut queue, mut timers, mut now) = (VecDeque::new(), BTreeSet::new(), 0);
         let (mut after, mut asked, mut spared, mut rows) = (None, 0, HashSet::new(), HashMap::new());
         loop {
@@ -103,8 +120,14 @@ impl Stage {
                         let failed = call.step.is_none()
                             && (scene.fails)(site)
                             && (scene.trial != Trial::FirstNull || spared.insert(site));
-                        let (outcome, bytes) =
-                            if failed { (failure(scene.trial), 0) } else { self.answer(&call, scene.sample) };
+                        let (mut outcome, bytes) =
+                            if failed { (failure(scene.trial), 0) } else { self.answer(&call, sample) };
+                        if let (Some(Action::Sh(_)), Outcome::Value(ran)) = (call.step.as_deref(), &mut outcome) {
+                            take.ran_commands = true;
+                            if commands == Commands::Fail || commands != Commands::Pass && !take.sites.is_empty() {
+                                ran["code"] = 1.into();
+                            }
+                        }
                         take.work += self.nodes / NODES_A_UNIT + (call.prompt.len() + 10 * bytes) / BYTES_A_UNIT;
                         if call.step.is_none() {
                             take.sites.push(site);

@@ -21,8 +21,15 @@ use crate::{
 /// What JavaScript throws by itself. A plain `Error` is the script's own.
 const ENGINE_ERRORS: [&str; 4] = ["TypeError", "ReferenceError", "RangeError", "SyntaxError"];
 /// Parts of messages that no placeholder can be to blame for.
-const CERTAIN: [&str; 6] =
-    ["ReferenceError:", "is read-only", "takes functions", "needs an `await`", "the schema", "no saved workflow"];
+const CERTAIN: [&str; 7] = [
+    "ReferenceError:",
+    "is read-only",
+    "takes functions",
+    "needs an `await`",
+    "the schema",
+    "no saved workflow",
+    "must repeat itself",
+];
 /// More calls than this at one site are a fan-out.
 const NARROW: usize = 4;
 
@@ -151,7 +158,7 @@ impl Judge<'_> {
                 let message = format!("the script crashes when lists have {items} items: {said}");
                 Draft::new(Rule::ListCrash, span, message, "handle any length, or give the schema `maxItems`")
             }
-            Trial::Plain | Trial::Contrary if !is_own => {
+            Trial::Plain | Trial::Contrary | Trial::FailedCommands if !is_own => {
                 let is_real = !answered && self.record.made_up_args.is_none() && is_crash;
                 let is_certain = CERTAIN.iter().any(|part| said.contains(part)) && (is_crash || !said.contains("`x"));
                 (is_real || is_certain)
@@ -251,6 +258,7 @@ fn unfinished(Mishap { trial, end, .. }: &Mishap) -> Option<String> {
     let when = match trial {
         Trial::Lists(items) => format!("with lists of {items}"),
         Trial::Plain | Trial::Contrary => "with placeholder answers".into(),
+        Trial::FailedCommands => "when commands keep failing".into(),
         _ => "when a call fails".into(),
     };
     match end {
@@ -272,6 +280,7 @@ fn bounds(record: &Record) -> Vec<String> {
             Trial::Lists(0) => "empty lists".into(),
             Trial::Lists(items) => format!("lists of {items} or more"),
             Trial::Plain | Trial::Contrary => "answers of false".into(),
+            Trial::FailedCommands => "commands that fail".into(),
         })
         .collect();
     skipped.dedup();

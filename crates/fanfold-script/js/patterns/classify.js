@@ -3,7 +3,8 @@
 /** @import { Flow } from './crew.js' */
 import { all, contain, Crew } from './crew.js'
 import { roles } from './roles.js'
-import { record, tagged } from './text.js'
+import { record } from './schema.js'
+import { tagged } from './text.js'
 
 /**
  * @template T, R
@@ -38,6 +39,7 @@ export async function classify(flow, items, { labels, brief, fields, act = {}, c
   })
 
   const classified = outcomes.flatMap(outcome => outcome.classified ?? [])
+  crew.expectSome(outcomes.map(outcome => ({ ok: Boolean(outcome.classified) })))
   const groups = /** @type {Record<L, T[]>} */ (Object.fromEntries(names.map(label => [label, /** @type {T[]} */ ([])])))
   for (const { label, item } of classified) groups[label].push(item)
   return { classified, groups, dropped: outcomes.flatMap(outcome => outcome.dropped ?? []) }

@@ -92,6 +92,14 @@ export class Crew {
   degrade(message) {
     degrade(this.flow, `${this.prefix}: ${message}`)
   }
+
+  /**
+   * `--tolerate` is for losing a few of many. An empty result after losing all would pass for a clean one.
+   * @param {readonly { ok: boolean }[]} outcomes
+   */
+  expectSome(outcomes) {
+    if (outcomes.length > 1 && !outcomes.some(({ ok }) => ok)) this.degrade(`all ${outcomes.length} were lost`)
+  }
 }
 
 /**
@@ -105,13 +113,14 @@ export async function attempt(flow, prompt, options) {
 }
 
 /**
- * Runs a script's function, which may throw, give `null`, or give what `fanfold.attempt` does.
+ * Runs a script's function, which may throw, give `null`, or give what `fanfold.attempt` or a tree's `merge` does.
  * @type {(flow: Flow, work: () => unknown) => Promise<Fanfold.Attempt<any>>}
  */
 export async function contain(flow, work) {
   try {
     const value = /** @type {any} */ (await work())
     if (value === null) return { ok: false, cause: 'no_result', message: 'it gave null' }
+    if (value?.ok === false && Array.isArray(value.conflicts)) throw new Error(value.message, { cause: 'conflict' })
     const wrapped = value?.ok === true ? 'value' in value : value?.ok === false && 'cause' in value
     return wrapped ? value : { ok: true, value }
   } catch (/** @type {any} */ error) {
@@ -121,7 +130,10 @@ export async function contain(flow, work) {
   }
 }
 
-/** @type {(flow: Flow, message: string) => void} */
+/**
+ * `INCOMPLETE` in `src/lib.rs` knows the error by its name.
+ * @type {(flow: Flow, message: string) => void}
+ */
 export function degrade(flow, message) {
   recordLoss(flow, Object.assign(new Error(message), { name: 'Incomplete' }))
 }
@@ -130,7 +142,7 @@ export function degrade(flow, message) {
  * `parallel` reports what it catches, and knows an error whose call has been counted already.
  * @type {(flow: Flow, error: unknown) => void}
  */
-function recordLoss(flow, error) {
+export function recordLoss(flow, error) {
   void flow.parallel([
     () => {
       throw error

@@ -5,6 +5,8 @@ import { counted, paragraphs } from './text.js'
 
 /** A longer list is cut, and says so. */
 const MOST_LISTED = 1_000
+/** A title often quotes the user's whole task. */
+const TITLE_LENGTH = 120
 
 /** @type {Fanfold.Patterns['withDefaults']} */
 export function withDefaults(meta, args) {
@@ -32,9 +34,11 @@ export function report({ title, summary, sections = {}, dropped = [] }) {
   const losses = dropped.map(({ label, cause, message }) => `${label} (${cause}): ${message}`)
   const warning = losses.length > 0 && `**Incomplete:** see the ${counted(losses.length, 'item')} under "Lost".`
   const body = [...Object.entries(sections), /** @type {const} */ (['Lost', losses])].map(
-    ([heading, content]) => content?.length && `## ${heading}\n\n${typeof content === 'string' ? content.trim() : bullets(content)}`,
+    ([name, content]) => content?.length && `## ${name}\n\n${typeof content === 'string' ? content.trim() : bullets(content)}`,
   )
-  return paragraphs([`# ${title.replace(/\s+/g, ' ')}`, warning, summary, ...body])
+  const letters = [...title.replace(/\s+/g, ' ').trim()]
+  const heading = letters.slice(0, TITLE_LENGTH).join('') + (letters.length > TITLE_LENGTH ? '…' : '')
+  return paragraphs([`# ${heading}`, warning, summary, ...body])
 }
 
 /** @param {readonly string[]} entries */

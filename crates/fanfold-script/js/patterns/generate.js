@@ -3,7 +3,8 @@
 /** @import { Flow } from './crew.js' */
 import { all, Crew } from './crew.js'
 import { roles } from './roles.js'
-import { likeness, listOf, prose, record, tagged } from './text.js'
+import { batchOf, prose, record } from './schema.js'
+import { likeness, tagged } from './text.js'
 
 const ANGLES = [
   'The plainest thing that could work.',
@@ -30,7 +31,7 @@ export async function generate(flow, options) {
   /** @type {{ kept: Fanfold.Answer<S>[], discarded: Fanfold.Dropped<Fanfold.Answer<S>>[], dropped: Fanfold.Dropped[] }} */
   const result = { kept: [], discarded: [], dropped: [] }
   const shared = [brief, tagged('rubric', rubric)]
-  const batch = listOf(schema ?? prose('One candidate, in at most 150 words.'), each)
+  const batch = batchOf(schema ?? prose('One candidate, in at most 150 words.'), each)
   const batches = await all(angles, (angle, index) =>
     propose(`angle ${index + 1}`, [roles.generator, ...shared, `Give up to ${each}. Your angle: ${angle}`], { schema: batch }),
   )
@@ -56,5 +57,7 @@ export async function generate(flow, options) {
     else if (outcome.value.keep) result.kept.push(item)
     else result.discarded.push(crew.drop(item, name, { cause: 'rejected', message: outcome.value.reason }))
   })
+  crew.expectSome(batches)
+  crew.expectSome(verdicts)
   return result
 }

@@ -1,6 +1,7 @@
 // The global `patterns`. `src/vm/modules.rs` lists these files, each after those that it imports.
 
 /** @import { Flow } from './crew.js' */
+import { readChange } from './change.js'
 import { classify } from './classify.js'
 import { degrade } from './crew.js'
 import { readList, report, withDefaults } from './edges.js'
@@ -9,7 +10,9 @@ import { untilDone } from './loop.js'
 import { fanOut, merge } from './merge.js'
 import { retry } from './retry.js'
 import { roles } from './roles.js'
+import { list, prose, record } from './schema.js'
 import { tally } from './tally.js'
+import { failureOf } from './text.js'
 import { tournament } from './tournament.js'
 import { settle, verify } from './verify.js'
 import { waves } from './waves.js'
@@ -39,8 +42,11 @@ export function library(flow) {
     tally: bound(tally),
     degrade: bound(degrade),
     readList: bound(readList),
+    readChange: bound(readChange),
+    failureOf,
     report,
     withDefaults,
     roles,
+    schema: { list, prose, record },
   }
 }

@@ -3,7 +3,8 @@
 /** @import { Flow } from './crew.js' */
 import { all, contain, Crew } from './crew.js'
 import { roles } from './roles.js'
-import { counted, failureOf, likeness, listOf, prose, record, tagged } from './text.js'
+import { batchOf, prose, record } from './schema.js'
+import { counted, failureOf, likeness, tagged } from './text.js'
 
 /** Finders are shown this many of the latest finds. Older ones are still recognised by their keys. */
 const MOST_SHOWN = 300
@@ -29,7 +30,7 @@ export async function untilDone(flow, options) {
   crew.require(!goal || 'command' in Object(goal) || 'condition' in Object(goal), '`goal` must be { command } or { condition }')
   const find = crew.cast(finder, { model: 'sonnet', readOnly: true })
   const check = crew.cast(checker, { model: 'sonnet', readOnly: true })
-  const batch = listOf(schema ?? prose('One find, in a sentence that says where it is.'), each)
+  const batch = batchOf(schema ?? prose('One find, in a sentence that says where it is.'), each)
 
   /** @type {Fanfold.Looped<Fanfold.Answer<S>, R>['found']} */
   const found = []

@@ -3,7 +3,8 @@
 /** @import { Flow } from './crew.js' */
 import { all, Crew } from './crew.js'
 import { roles } from './roles.js'
-import { counted, paragraphs, plain, prose, record, tagged } from './text.js'
+import { prose, record } from './schema.js'
+import { counted, grouped, paragraphs, plain, tagged } from './text.js'
 
 const MERGED = record({ text: prose('The merged text, in Markdown: at most about 1,500 words.', 50_000) })
 const INTERIM = 'These are only some of the parts, and your text will be merged again. Keep the details, and draw no conclusion yet.'
@@ -24,7 +25,7 @@ export async function fanOut(flow, items, options) {
 
   /** @type {{ item: T, value: Fanfold.Answer<S> }[]} */
   const results = []
-  /** @type {Fanfold.Dropped[]} */
+  /** @type {Fanfold.Dropped<any>[]} */
   const dropped = []
   /** @type {string[]} */
   const parts = []
@@ -35,6 +36,7 @@ export async function fanOut(flow, items, options) {
     results.push({ item: items[index], value: outcome.value })
     parts.push(`${names[index]}:\n${plain(outcome.value)}`)
   })
+  crew.expectSome(outcomes)
   if (goal === undefined || results.length === 0) return { results, text: null, dropped }
 
   const gap = dropped.length > 0 && `Results for ${dropped.length} of the ${items.length} items were lost. Do not write as if you had them all.`
@@ -81,25 +83,4 @@ export async function merge(flow, parts, { brief, groupSize = 20, groupLength = 
     last ||= texts.length === 0
   }
   return { text: paragraphs([...texts, ...unmerged]), whole: dropped.length === 0, dropped }
-}
-
-/**
- * A group takes two texts however long they are, so that each level is smaller than the one before.
- * @type {(texts: string[], size: number, length: number) => string[][]}
- */
-function grouped(texts, size, length) {
-  /** @type {string[][]} */
-  const groups = []
-  let room = 0
-  for (const text of texts) {
-    const group = groups.at(-1)
-    if (group && (group.length < 2 || (group.length < size && text.length <= room))) {
-      group.push(text)
-    } else {
-      groups.push([text])
-      room = length
-    }
-    room -= text.length
-  }
-  return groups
 }

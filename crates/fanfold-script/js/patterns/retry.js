@@ -1,8 +1,9 @@
 // Retry: the same task again costs the same and fails the same way, so each try asks for less.
 
 /** @import { Flow } from './crew.js' */
-import { attempt, Crew } from './crew.js'
-import { paragraphs, plain, record, tagged } from './text.js'
+import { attempt, Crew, recordLoss } from './crew.js'
+import { record } from './schema.js'
+import { paragraphs, plain, tagged } from './text.js'
 
 /** @type {Fanfold.Effort[]} */
 const EFFORTS = ['low', 'medium', 'high', 'xhigh', 'max']
@@ -57,7 +58,7 @@ export async function retry(flow, prompt, { tries = 3, check, escalate, decide, 
     crew.require(['continue', 'abandon', 'escalate'].includes(next), '`decide` must give continue, abandon or escalate')
     if (next === 'abandon' || (next === 'escalate' && !escalate)) {
       // An answer that was turned down is no failed call, so the run would not know of it.
-      if (complaint) crew.degrade(`no answer would do: ${outcome.message}`)
+      if (complaint) recordLoss(flow, new Error(crew.label(`had no answer that would do: ${outcome.message}`)))
       return { ...outcome, cause: next === 'escalate' ? 'escalated' : outcome.cause, dropped }
     }
 

@@ -29,7 +29,7 @@ set out where they disagree, and keep every caveat, number and citation that mat
 
   settler: `You have the last word on these findings: what you accept will be acted on, and nobody checks after you. Acting on \
 a false finding breaks something that worked, so check each one yourself, by reading the source or running it. Accept what you \
-confirmed. Reject what you disproved or what repeats an earlier finding, and give the evidence. Leave the rest unverified.`,
+confirmed. Reject what you disproved or what repeats a finding that you accept, and give the evidence. Leave the rest unverified.`,
 
   hypothesiser: `You are looking for a cause in one kind of evidence, while others look in the rest. Keep to yours. For each \
 hypothesis give the mechanism, what you observed that points to it, and an observation that would rule it out. If your evidence \

@@ -24,6 +24,7 @@ export async function tally(flow, items, work, { max = Infinity, ...common } = {
     const outcome = outcomes[index] ?? { ok: false, cause: 'cap', message: `only the first ${max} were run` }
     return outcome.ok ? [] : crew.drop(item, crew.name(item, index), outcome)
   })
+  crew.expectSome(outcomes)
   if (items.length > max) crew.degrade(`${counted(items.length - max, 'item')} past the cap of ${max} never ran`)
 
   const ran = (/** @type {Fanfold.Dropped} */ { cause }) => cause !== 'cap' && cause !== 'budget'

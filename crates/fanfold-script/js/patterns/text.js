@@ -1,5 +1,4 @@
-// Prompts and schemas. A prompt may hold fences from `fanfold.untrusted`, so nothing here cuts or escapes a string that
-// an item holds, and every string in a schema is bounded, as a quarantined agent's must be.
+// Prompts. One may hold fences from `fanfold.untrusted`, so nothing here cuts or escapes a string that an item holds.
 
 /** The end of a command's output says how it failed, and this much of it fits any prompt. */
 const OUTPUT_LENGTH = 6_000
@@ -49,21 +48,22 @@ export function failureOf(command, { code, stdout, stderr }) {
 }
 
 /**
- * Models cannot count characters, so the description asks for a length, and the bound only stops a runaway.
- * @type {(description: string, maxLength?: number) => { type: 'string', description: string, maxLength: number }}
+ * A group takes two texts however long they are, so that there are fewer groups than texts.
+ * @type {(texts: string[], size: number, length: number) => string[][]}
  */
-export const prose = (description, maxLength = 4_000) => ({ type: 'string', description, maxLength })
-
-/** @type {<const P extends {}>(properties: P) => { type: 'object', properties: P, required: (keyof P)[] }} */
-export const record = properties => ({
-  type: 'object',
-  properties,
-  required: /** @type {any[]} */ (Object.keys(properties)),
-})
-
-/** @type {(items: Fanfold.Schema, maxItems: number) => Fanfold.Schema} */
-export const listOf = (items, maxItems) => {
-  // A `$ref` starts from the root, which the item's schema no longer is.
-  const moved = JSON.stringify(items).replaceAll('"$ref":"#', '"$ref":"#/properties/items/items')
-  return record({ items: { type: 'array', items: JSON.parse(moved), maxItems } })
+export function grouped(texts, size, length) {
+  /** @type {string[][]} */
+  const groups = []
+  let room = 0
+  for (const text of texts) {
+    const group = groups.at(-1)
+    if (group && (group.length < 2 || (group.length < size && text.length <= room))) {
+      group.push(text)
+    } else {
+      groups.push([text])
+      room = length
+    }
+    room -= text.length
+  }
+  return groups
 }

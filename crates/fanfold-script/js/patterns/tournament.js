@@ -4,7 +4,8 @@
 /** @import { Flow } from './crew.js' */
 import { all, Crew } from './crew.js'
 import { roles } from './roles.js'
-import { prose, record, tagged } from './text.js'
+import { prose, record } from './schema.js'
+import { tagged } from './text.js'
 
 /**
  * An entrant is known by its seat in the draw. A match gives the winner's seat, or why there is none.
@@ -60,6 +61,7 @@ export async function tournament(flow, items, { brief, top = 1, explain = false,
   const { places, lost, rounds } = await (top === 1 ? knockOut(seats, play) : quicksort(seats, top, play))
   const accounted = new Set([...places, ...lost.keys()].map(seat => draw[seat]))
   const ranking = places.map(itemAt)
+  if (lost.size > 0 && ranking.length === 0) crew.degrade('no item could be placed')
   return {
     winner: ranking[0] ?? null,
     ranking,

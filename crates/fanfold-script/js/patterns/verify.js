@@ -3,7 +3,8 @@
 /** @import { Flow } from './crew.js' */
 import { all, Crew } from './crew.js'
 import { roles } from './roles.js'
-import { counted, prose, record, tagged } from './text.js'
+import { prose, record } from './schema.js'
+import { counted, tagged } from './text.js'
 
 // Evidence comes before the verdict, so that the verdict is written in its light.
 const EVIDENCE = prose('What you saw that decides it, and where, in at most three sentences.')
@@ -43,17 +44,22 @@ export async function verify(flow, claims, options) {
       if (outcome.ok) votes.push(outcome.value)
       else result.dropped.push(crew.drop(item, crew.name(item, index), outcome))
     }
-    /** @type {(verdict: string) => Fanfold.Vote | undefined} */
-    const carried = verdict => {
-      const side = votes.filter(vote => vote.verdict === verdict)
+    /** @type {(wanted: string) => Fanfold.Vote | undefined} */
+    const carried = wanted => {
+      const side = votes.filter(vote => vote.verdict === wanted)
       return votes.length >= quorum && side.length > threshold * votes.length ? side[0] : undefined
     }
-    const [holds, refuted] = [carried('holds'), carried('refuted')]
-    const evidence = (holds ?? refuted)?.evidence ?? undecided(votes)
-    result[holds ? 'confirmed' : refuted ? 'refuted' : 'unverified'].push({ item, evidence, votes })
+    const holds = carried('holds')
+    const verdict = holds ?? carried('refuted')
+    // Refuters look from different angles, so the one that was outvoted may have seen what the others did not.
+    const dissent = votes.find(vote => vote.verdict === (holds ? 'refuted' : 'holds'))
+    const evidence = verdict ? verdict.evidence + (dissent ? `\nOutvoted: ${dissent.evidence}` : '') : undecided(votes)
+    result[holds ? 'confirmed' : verdict ? 'refuted' : 'unverified'].push({ item, evidence, votes })
   })
+  crew.expectSome(ballots.flat())
   if (claims.length > max) crew.degrade(`${counted(claims.length - max, 'claim')} past the cap of ${max} went unchecked`)
-  return result
+  const { confirmed, refuted, unverified } = result
+  return { ...result, summary: `${confirmed.length} confirmed, ${unverified.length} unverified, ${refuted.length} refuted` }
 }
 
 /** @type {(votes: Fanfold.Vote[]) => string} */
@@ -92,5 +98,8 @@ export async function settle(flow, findings, { rubric, groupSize = 10, settler, 
     const { ruling, evidence } = outcome.ok ? outcome.value[tag(index)] : { ruling: 'unverified', evidence: undecided([]) }
     result[ruling].push({ item, evidence })
   })
-  return result
+  // Nothing checks after a settler, so its loss is never a small one.
+  if (result.dropped.length > 0) crew.degrade(`${counted(result.dropped.length, 'finding')} went unsettled`)
+  const { accepted, rejected, unverified } = result
+  return { ...result, summary: `${accepted.length} confirmed, ${unverified.length} unverified, ${rejected.length} rejected` }
 }

@@ -3,13 +3,14 @@
 /** @import { Flow } from './crew.js' */
 import { all, contain, Crew } from './crew.js'
 import { roles } from './roles.js'
-import { commandLine, counted, failureOf, plain, prose, record, tagged } from './text.js'
+import { list, prose, record } from './schema.js'
+import { commandLine, counted, failureOf, plain, tagged } from './text.js'
 
 const WORK = record({
   summary: prose('What you changed, with the exact names and signatures that later tasks must use. At most 150 words.'),
 })
 const REVIEW = record({
-  problems: { type: 'array', maxItems: 10, items: prose('Where it is, what is wrong, and how that would fail.') },
+  problems: list(prose('Where it is, what is wrong, and how that would fail.'), 10),
   approved: { type: 'boolean', description: 'False if any problem must be fixed before others build on this.' },
 })
 const BOUNDS = `Other tasks are changing other files in this tree right now, and you can write only your own. If a fault \

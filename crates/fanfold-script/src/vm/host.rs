@@ -130,10 +130,16 @@ impl Host {
         bind!("agent", host, move |ctx, prompt: Value<'js>, options, phase| {
             host.call(&ctx, "agent", options::read(&prompt, &[options]), phase)
         });
-        bind!("send", host, move |ctx, prompt: Value<'js>, options: Vec<_>, phase, after| {
+        bind!("send", host, move |ctx, prompt: Value<'js>, options: Vec<_>, phase, after, origin: Exception<'js>| {
             let mut reading = options::read(&prompt, &options);
             reading.iter_mut().for_each(|reading| reading.call.session = Some(Session { after }));
-            host.call(&ctx, "send", reading, phase)
+            // A send waits its turn, and by then the stack no longer shows who made it.
+            host.call(&ctx, "send", reading, phase).inspect(|handle| {
+                if let Some(reruns) = &host.reruns {
+                    let frames = origin.stack().unwrap_or_default();
+                    reruns.borrow_mut().traces.insert(Handle(*handle as u64), frames);
+                }
+            })
         });
         bind!("step", host, move |ctx: Ctx<'js>, name: String, arguments: Vec<_>, phase| {
             host.call(&ctx, &format!("fanfold.{name}"), options::read_step(&ctx, &name, &arguments), phase)

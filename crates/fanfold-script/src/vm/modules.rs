@@ -11,6 +11,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("locale", include_str!("../../js/locale.js")),
     ("once", include_str!("../../js/once.js")),
     ("patterns/text.js", include_str!("../../js/patterns/text.js")),
+    ("patterns/schema.js", include_str!("../../js/patterns/schema.js")),
     ("patterns/crew.js", include_str!("../../js/patterns/crew.js")),
     ("patterns/roles.js", include_str!("../../js/patterns/roles.js")),
     ("patterns/classify.js", include_str!("../../js/patterns/classify.js")),
@@ -23,6 +24,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("patterns/retry.js", include_str!("../../js/patterns/retry.js")),
     ("patterns/tally.js", include_str!("../../js/patterns/tally.js")),
     ("patterns/edges.js", include_str!("../../js/patterns/edges.js")),
+    ("patterns/change.js", include_str!("../../js/patterns/change.js")),
     ("patterns/index.js", include_str!("../../js/patterns/index.js")),
 ];
 

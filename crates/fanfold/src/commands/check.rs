@@ -3,12 +3,11 @@
 use std::process::ExitCode;
 
 use fanfold_core::{Level, Settings};
-use serde_json::Value;
 
 use crate::{
     checking,
     error::{FAILED, Result},
-    input::ArgsInput,
+    input::TextOrArgs,
     machine::Machine,
     site::Site,
     ui::{self, Ui},
@@ -20,9 +19,6 @@ pub struct Args {
     /// A script's path, or a saved workflow's name
     #[arg(value_name = "SCRIPT|NAME")]
     workflow: String,
-    /// Pass this text as `args`
-    #[arg(conflicts_with_all = ["args", "args_file", "arg"])]
-    text: Vec<String>,
     /// Print the findings and the shape of the run as JSON
     #[arg(long)]
     json: bool,
@@ -33,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "REF")]
     config_from: Option<String>,
     #[command(flatten)]
-    input: ArgsInput,
+    input: TextOrArgs,
 }
 
 pub async fn check(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
@@ -45,9 +41,8 @@ pub async fn check(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         Err(error) if error.detail.location.is_some() => Err(error.detail),
         Err(error) => return Err(error),
     };
-    let text = (!args.text.is_empty()).then(|| Value::from(args.text.join(" ")));
     let given = match &script {
-        Ok(script) if text.is_some() || args.input.is_given() => args.input.resolve(text, script)?,
+        Ok(script) if args.input.is_given() => args.input.resolve(script)?,
         _ => None,
     };
     let report = checking::check(&site, script.as_ref(), given.as_ref()).await?;

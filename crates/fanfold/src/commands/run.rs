@@ -11,12 +11,11 @@ use fanfold_core::Settings;
 use fanfold_engine::Past;
 use fanfold_project::BUNDLED;
 use fanfold_script::Script;
-use serde_json::Value;
 
 use super::{detach, series};
 use crate::{
     error::{CommandError, Result},
-    input::ArgsInput,
+    input::TextOrArgs,
     launch::Order,
     machine::Machine,
     notify::NotifyFlag,
@@ -33,9 +32,6 @@ pub struct Args {
     /// A script's path, or the name of a saved or bundled workflow
     #[arg(value_name = "SCRIPT|NAME", required_unless_present = "help", default_value = "", hide_default_value = true)]
     workflow: String,
-    /// Pass this text as `args`, or as the first field that `meta.args` declares
-    #[arg(conflicts_with_all = ["args", "args_file"])]
-    text: Vec<String>,
     /// Print help. After a workflow, print its args
     #[arg(short, long)]
     help: bool,
@@ -43,7 +39,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    input: ArgsInput,
+    input: TextOrArgs,
     #[command(flatten)]
     settings: SettingsFlags,
     #[command(flatten)]
@@ -64,15 +60,8 @@ pub async fn run(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     if args.help {
         return usage::of_workflow(&args.workflow, &script.meta, ui);
     }
-    let text = (!args.text.is_empty()).then(|| Value::from(args.text.join(" ")));
-    let mut order = Order {
-        args: args.input.resolve(text, &script)?,
-        settings,
-        site,
-        script,
-        script_path,
-        revisit: Revisit::default(),
-    };
+    let mut order =
+        Order { args: args.input.resolve(&script)?, settings, site, script, script_path, revisit: Revisit::default() };
     let past = Past::default();
     let router = order.router()?;
     order.settle_needs(args.output, ui)?;
