@@ -18,6 +18,16 @@ use crate::{
 /// Lints and rehearses a script, given as `Script::parse` gives it. One that did not parse, or that `args` do not fit,
 /// has that as its finding. With no `args`, some are made up. [`ui::check`](crate::ui::check) puts the report in words.
 pub async fn check(site: &Site, script: Result<&Script, &ScriptError>, args: Option<&Value>) -> Result<Report> {
+    check_under(&Settings::default(), site, script, args).await
+}
+
+/// The same, for a run whose flags choose its models.
+pub async fn check_under(
+    settings: &Settings,
+    site: &Site,
+    script: Result<&Script, &ScriptError>,
+    args: Option<&Value>,
+) -> Result<Report> {
     for (name, location) in site.layers.user.iter().chain(&site.layers.project).flat_map(|layer| &layer.rules) {
         if Rule::named(name).is_none() {
             let error = ScriptError::new(format!("there is no rule `{name}`")).with_hint(Rule::correction(name));
@@ -31,12 +41,13 @@ pub async fn check(site: &Site, script: Result<&Script, &ScriptError>, args: Opt
     if let Some(Err(misfit)) = args.map(|args| script.check_args(Some(args))) {
         return Ok(Report::invalid(&script.file, misfit));
     }
-    let report = fanfold_check::check(script, args, &Project { site, router: site.router(&Settings::default()) }).await;
+    let report = fanfold_check::check(script, args, &Project { site, settings, router: site.router(settings) }).await;
     report.map_err(|error| CommandError::failed(format!("cannot check the script: {error}"), "free some memory"))
 }
 
 struct Project<'s> {
     site: &'s Site,
+    settings: &'s Settings,
     router: Router,
 }
 
@@ -46,7 +57,7 @@ impl Setting for Project<'_> {
     }
 
     fn default_model(&self) -> &str {
-        self.site.config.model.as_deref().unwrap_or(DEFAULT_MODEL)
+        self.settings.model.as_deref().or(self.site.config.model.as_deref()).unwrap_or(DEFAULT_MODEL)
     }
 
     fn model(&self, name: &str) -> Result<(), String> {

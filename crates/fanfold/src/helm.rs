@@ -2,7 +2,7 @@
 
 use std::io;
 
-use fanfold_engine::Control;
+use fanfold_engine::{Command, Control};
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::mpsc;
 
@@ -46,9 +46,11 @@ impl Helm {
         self.listening.as_ref().err().map(|error| format!("other terminals cannot steer this run: {error}"))
     }
 
-    /// Between legs, any command leaves the run paused. Ctrl-C and `fanfold stop` arrive as commands.
-    pub fn is_told_to_stop(&mut self) -> bool {
-        self.controls.try_recv().map(acknowledge).is_ok()
+    /// Between legs. Ctrl-C and `fanfold stop` arrive as commands.
+    pub async fn is_told_to_stop(&mut self) -> bool {
+        let is_told = std::iter::from_fn(|| self.controls.try_recv().ok()).any(stops);
+        let_replies_go().await;
+        is_told
     }
 
     /// Asks at the terminal, between legs. Gives `None` at the end of input, or if told to stop.
@@ -58,13 +60,11 @@ impl Helm {
         ui.prompt(question);
         let answer = tokio::select! {
             biased;
-            Some(control) = self.controls.recv() => {
-                acknowledge(control);
-                None
-            }
+            () = told_to_stop(&mut self.controls) => None,
             answer = tokio::task::spawn_blocking(read_line) => answer.unwrap_or_default(),
         };
         if answer.is_none() {
+            let_replies_go().await;
             ui.say("");
         }
         answer
@@ -75,6 +75,19 @@ pub fn read_line() -> Option<String> {
     io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
 }
 
-fn acknowledge(control: Control) {
-    drop(control.answer.send(Ok("the run is paused".into())));
+async fn told_to_stop(controls: &mut mpsc::UnboundedReceiver<Control>) {
+    while !controls.recv().await.is_none_or(stops) {}
+}
+
+/// Replies to a command that comes between legs, when there is no call to steer.
+fn stops(Control { command, answer }: Control) -> bool {
+    let stops = matches!(command, Command::Pause(None) | Command::Stop(None));
+    let reply = if stops { Ok("paused".into()) } else { Err("the run waits for an answer at its own terminal".into()) };
+    drop(answer.send(reply));
+    stops
+}
+
+/// The socket's tasks write them, and this process may be about to end.
+async fn let_replies_go() {
+    tokio::task::yield_now().await;
 }

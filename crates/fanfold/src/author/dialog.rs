@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use super::{proposal, review::Review};
+use super::{listing, review::Review};
 use crate::{helm::Helm, ui::Ui};
 
 pub enum Choice {
     Run,
     /// The file may have been edited.
     LookAgain,
-    Change(String),
+    /// With the user's wish, or else to mend its errors.
+    Revise(Option<String>),
     Leave,
 }
 
@@ -20,14 +21,14 @@ pub async fn choose(review: &Review, helm: &mut Helm, ui: &Ui) -> Choice {
         let Some(answer) = helm.ask(&question, ui).await else { return Choice::Leave };
         match answer.to_lowercase().as_str() {
             "r" | "run" | "y" | "yes" if can_run => return Choice::Run,
-            "v" | "view" => ui.say(&proposal::listing(ui.err, &review.source())),
+            "v" | "view" => ui.say(&listing::numbered(ui.err, &review.source())),
             "e" | "edit" => {
                 edit(&review.path, ui).await;
                 return Choice::LookAgain;
             }
             "c" | "change" => match helm.ask("What should change?", ui).await {
                 Some(wish) if wish.is_empty() => {}
-                Some(wish) => return Choice::Change(wish),
+                Some(wish) => return Choice::Revise(Some(wish)),
                 None => return Choice::Leave,
             },
             "q" | "quit" | "n" | "no" => return Choice::Leave,

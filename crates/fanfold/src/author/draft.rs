@@ -7,7 +7,7 @@ use std::{
 
 use fanfold_core::{Ending, Pause, RunState};
 use fanfold_script::Script;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Brief;
@@ -16,7 +16,7 @@ use crate::{
     runs::RunFolder,
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Draft {
     script: Option<String>,
@@ -24,7 +24,7 @@ pub struct Draft {
     pub notes: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SingleAgent {
     pub reason: String,

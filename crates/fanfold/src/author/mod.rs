@@ -8,6 +8,7 @@ mod brief;
 mod dialog;
 mod draft;
 mod estimate;
+mod listing;
 mod proposal;
 mod review;
 
@@ -18,12 +19,12 @@ pub use brief::{Brief, Size};
 use dialog::Choice;
 use draft::Draft;
 pub use draft::drafted_script;
-use fanfold_core::{Level, RunState, Settings};
+use fanfold_core::{Level, RunState, Settings, Unsettled};
 use fanfold_models::{ProgramKind, Wanted};
 use fanfold_script::Script;
 use proposal::Proposal;
 use review::Review;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     commands::detach,
@@ -50,63 +51,111 @@ pub struct Drafting<'a> {
     pub ui: &'a Ui,
 }
 
+/// How far a draft got.
+enum Verdict {
+    Approved(Box<Order>),
+    /// With the needs that stand in its way, if it was only for those.
+    Left(Box<Review>, Option<Unsettled>),
+    /// The author paused, failed or was interrupted.
+    Unwritten,
+}
+
 impl Drafting<'_> {
     /// Takes the run from `state` to the end of its workflow, or as far as the user lets it go.
     pub async fn see_through(mut self, mut state: RunState, lock: RunLock) -> Result<ExitCode> {
         lock.mark_launched();
-        let (mut helm, ui) = (Helm::take(&self.run), self.ui);
-        if Draft::of(&state).is_none() {
-            state = self.write(&mut helm).await?;
-        }
-        while let Some(draft) = Draft::of(&state) {
-            let review = Review::of(draft.keep(&self.brief, &self.run)?, self.input, &self.site).await?;
-            if helm.is_told_to_stop() {
-                return self.leave(&state, &review, None);
+        let mut helm = Helm::take(&self.run);
+        let verdict = self.deliberate(&mut state, &mut helm).await?;
+        let (mut notifier, ui) = (helm.release(), self.ui);
+        let code = match verdict {
+            Verdict::Approved(order) => {
+                notifier.finish(ui).await;
+                return self.launch(*order, lock).await;
             }
+            Verdict::Left(review, unsettled) => self.leave(&state, &review, unsettled),
+            Verdict::Unwritten => {
+                let printed = ui.result(&self.run.id, &state, self.output);
+                ui.summary(&self.run.id, &state);
+                printed.map(|()| exit_code(&state))
+            }
+        };
+        drop(lock);
+        notifier.ended(&state);
+        notifier.finish(ui).await;
+        code
+    }
+
+    /// Goes between the author, `check` and the user until one of them ends it.
+    async fn deliberate(&mut self, state: &mut RunState, helm: &mut Helm) -> Result<Verdict> {
+        let (ui, args_on_record) = (self.ui, self.brief.args.clone());
+        // A yes to a draft that was already there is no yes to another.
+        let yes_is_for = Draft::of(state).map(|_| self.brief.round);
+        if yes_is_for.is_none() {
+            *state = self.write(helm).await?;
+        }
+        while let Some(draft) = Draft::of(state) {
+            let path = draft.keep(&self.brief, &self.run)?;
+            let review = Review::of(path, self.brief.args.take(), self.input, &self.settings, &self.site).await?;
+            self.brief.args = review.given.clone();
             // What the user has edited is not the author's to rewrite unasked.
             let is_authors = review.source() == draft.source(&self.brief);
-            let wish = if review.sound().is_none() && is_authors && self.brief.repairs < MOST_REPAIRS {
+            let choice = if helm.is_told_to_stop().await {
+                Choice::Leave
+            } else if review.sound().is_none() && is_authors && self.brief.repairs < MOST_REPAIRS {
                 let first = review.report.findings.iter().find(|finding| finding.severity == Level::Error);
                 let first = first.map(|finding| clean_line(&finding.message, 200)).unwrap_or_default();
                 ui.note(&format!("draft {} goes back to the author: {first}", self.brief.round));
-                None
+                Choice::Revise(None)
             } else {
-                self.present(&draft, &review, &state);
-                let choice = match (self.yes, ui.can_ask()) {
-                    (true, _) => Choice::Run,
-                    (false, true) => dialog::choose(&review, &mut helm, ui).await,
-                    (false, false) => Choice::Leave,
-                };
-                match (choice, review.sound()) {
-                    (Choice::Run, Some(script)) if !review.is_outdated() => {
-                        return self.launch(script, &review, &state, helm, lock).await;
-                    }
-                    (Choice::Run, Some(_)) => {
-                        ui.note("the file has changed since it was shown");
-                        continue;
-                    }
-                    (Choice::LookAgain, _) => continue,
-                    (Choice::Change(wish), _) => Some(wish),
-                    (Choice::Run | Choice::Leave, _) => return self.leave(&state, &review, None),
+                self.present(&draft, &review, state);
+                if self.yes && yes_is_for.is_none_or(|round| round == self.brief.round) {
+                    Choice::Run
+                } else if ui.can_ask() {
+                    helm.notifier.ended(state);
+                    dialog::choose(&review, helm, ui).await
+                } else {
+                    Choice::Leave
                 }
             };
-            let findings = check::findings(Paint::PLAIN, &review.report.findings);
-            self.brief.revise(&draft, &review.source(), &findings, wish, &self.settings.policy);
-            state = self.write(&mut helm).await?;
+            let unsettled = match (choice, review.sound()) {
+                (Choice::LookAgain, _) => continue,
+                (Choice::Revise(wish), _) => {
+                    let findings = check::findings(Paint::PLAIN, &review.report.findings);
+                    self.brief.revise(&draft, &review.source(), &findings, wish, &self.settings.policy);
+                    *state = self.write(helm).await?;
+                    continue;
+                }
+                (Choice::Run, Some(_)) if review.is_outdated() => {
+                    ui.note("the file has changed since it was shown");
+                    continue;
+                }
+                // Approving a script settles none of its needs.
+                (Choice::Run, Some(script)) => {
+                    let mut order = self.order(script, &review);
+                    match script.meta.unsettled(&order.settings) {
+                        Some(unsettled) if !order.settle(&unsettled, helm, ui).await => Some(unsettled),
+                        _ => return Ok(Verdict::Approved(Box::new(order))),
+                    }
+                }
+                (Choice::Run | Choice::Leave, _) => None,
+            };
+            // A later yes must mean the ceiling, permissions and args that have just been shown.
+            let settings_on_record = state.launch.as_ref().map(|launch| &launch.settings);
+            if settings_on_record != Some(&self.settings) || args_on_record != self.brief.args {
+                *state = self.leg(json!({ "brief": self.brief, "draft": draft }), helm).await?;
+            }
+            return Ok(Verdict::Left(Box::new(review), unsettled));
         }
-        let printed = ui.result(&self.run.id, &state, self.output);
-        ui.summary(&self.run.id, &state);
-        printed.map(|()| exit_code(&state))
+        Ok(Verdict::Unwritten)
     }
 
     /// Has the author answer the brief, or go on from where it had got to.
-    async fn write(&self, helm: &mut Helm) -> Result<RunState> {
-        let mut order = author_order(self.site.clone(), self.settings.clone());
-        let router = order.router()?;
+    async fn write(&mut self, helm: &mut Helm) -> Result<RunState> {
+        let router = self.site.router(&self.settings);
         let wanted = Wanted { model: Some(&self.brief.model), tools: true, ..Wanted::default() };
         let route = router.routes(wanted).ok().and_then(|routes| routes.into_iter().next());
         let model = route.as_ref().map_or(&self.brief.model, |route| &route.name);
-        let Self { run, brief, ui, .. } = self;
+        let Self { run, brief, ui, .. } = &*self;
         ui.say(&format!(
             "Writing draft {} as {} · {} · up to {}",
             brief.round,
@@ -129,10 +178,19 @@ impl Drafting<'_> {
         } else {
             options["tools"] = json!(["Read", "Grep", "Glob"]);
         }
-        order.args = Some(json!({ "brief": brief, "options": options }));
-        let journal = run.journal()?;
+        self.leg(json!({ "brief": brief, "options": options }), helm).await
+    }
+
+    async fn leg(&mut self, args: Value, helm: &mut Helm) -> Result<RunState> {
+        let mut order = Order { args: Some(args), ..author_order(self.site.clone(), self.settings.clone()) };
+        let (router, journal) = (order.router()?, self.run.journal()?);
         let past = journal.past()?;
-        order.legs(run, (journal, past, router), helm, self.output, ui).await
+        let state = order.legs(&self.run, (journal, past, router), helm, self.output, self.ui).await?;
+        // A launch fixes some of them, such as the provider.
+        if let Some(launch) = &state.launch {
+            self.settings = launch.settings.clone();
+        }
+        Ok(state)
     }
 
     fn present(&self, draft: &Draft, review: &Review, state: &RunState) {
@@ -149,40 +207,30 @@ impl Drafting<'_> {
         proposal.notes().iter().for_each(|note| ui.note(note));
     }
 
-    /// The script runs as it was reviewed, with the operator's permissions. Approving it settles none of its needs.
-    async fn launch(
-        &self,
-        script: &Script,
-        review: &Review,
-        state: &RunState,
-        mut helm: Helm,
-        lock: RunLock,
-    ) -> Result<ExitCode> {
-        let Self { run, ui, output, .. } = self;
-        let mut order = Order {
+    /// The script as it was reviewed, with the operator's permissions.
+    fn order(&self, script: &Script, review: &Review) -> Order {
+        Order {
+            site: self.site.clone(),
             script: script.clone(),
             script_path: Some(review.path.clone()),
             args: Some(review.args.clone()),
             settings: Settings { drafting: false, ..self.settings.clone() },
-            ..author_order(self.site.clone(), self.settings.clone())
-        };
-        if let Some(unsettled) = script.meta.unsettled(&order.settings)
-            && !order.settle(&unsettled, &mut helm, ui).await
-        {
-            ui.note(&format!("{unsettled}; {}", unsettled.remedy()));
-            return self.leave(state, review, Some(unsettled.flags()));
+            revisit: Revisit::default(),
         }
+    }
+
+    async fn launch(&self, order: Order, lock: RunLock) -> Result<ExitCode> {
+        let Self { run, ui, output, .. } = self;
         let (router, journal) = (order.router()?, run.journal()?);
         let past = journal.past()?;
-        drop(helm);
         if output.detach {
             return detach::detach(&order, run, lock, (journal, past, router), *output, ui);
         }
         order.carry_out(run, lock, (journal, past, router), *output, ui).await
     }
 
-    /// The run stays paused. `flags` are those that it needs to go on.
-    fn leave(&self, state: &RunState, review: &Review, flags: Option<String>) -> Result<ExitCode> {
+    /// The run stays paused.
+    fn leave(&self, state: &RunState, review: &Review, unsettled: Option<Unsettled>) -> Result<ExitCode> {
         let Self { run: RunFolder { id, .. }, ui, output, .. } = self;
         if output.json {
             let mut report = json!(state.report(id));
@@ -196,6 +244,10 @@ impl Drafting<'_> {
             let remedy = format!("mend {path}, and go on with `fanfold resume {id}`");
             return Err(CommandError::failed(format!("the draft has {errors}, so nothing was launched"), remedy));
         }
+        if let Some(unsettled) = &unsettled {
+            ui.note(&format!("{unsettled}; {}", unsettled.remedy()));
+        }
+        let flags = unsettled.map(|unsettled| unsettled.flags());
         let words = [Some(format!("fanfold resume {id}")), (!ui.can_ask()).then(|| "--yes".into()), flags];
         let command = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
         ui.say(&format!("Nothing was launched. The script is {}", clean(&path)));

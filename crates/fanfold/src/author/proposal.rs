@@ -5,8 +5,8 @@ use fanfold_core::{Cost, Permission, Policy, Sandbox, Settings};
 use fanfold_models::Router;
 use fanfold_script::Script;
 
-use super::{Brief, estimate, review::Review};
-use crate::ui::{Paint, Table, check, clean, clean_line};
+use super::{Brief, estimate, listing, review::Review};
+use crate::ui::{Paint, Table, check, clean_line};
 
 const DETAIL_CHARACTERS: usize = 200;
 
@@ -60,7 +60,11 @@ impl Proposal<'_> {
             self.script.source.contains(*goal) || self.review.args.get("goal").is_some_and(|held| held == *goal)
         };
         let missed = self.brief.goal.iter().filter(|goal| !is_held(goal));
+        let hides = listing::hides_text(&self.script.source);
         (report.notes.iter().cloned())
+            .chain(
+                hides.then(|| "the script has characters that an editor may hide; viewing it here shows them".into()),
+            )
             .chain(limit.map(|limit| format!("a rehearsal took {most} agents, and --size asks for under {limit}")))
             .chain(missed.map(|_| "the script does not hold --goal word for word, so read how it ends".to_owned()))
             .collect()
@@ -69,6 +73,7 @@ impl Proposal<'_> {
     fn cost(&self) -> Vec<String> {
         let shape = &self.review.report.shape;
         let estimate = match estimate::range(shape, self.router) {
+            _ if shape.rows.is_empty() => "no estimate, since no rehearsal started an agent".to_owned(),
             Some([least, most]) => format!("{least} to {most}, a rough estimate{}", caveat(shape)),
             None => "no estimate, since one of its models is not set up here".to_owned(),
         };
@@ -108,9 +113,4 @@ pub fn grants(policy: &Policy) -> Vec<String> {
         .chain(policy.rules.iter().map(|rule| format!("use {rule}")))
         .chain(policy.pass_env.iter().map(|name| format!("see ${name}")))
         .collect()
-}
-
-pub fn listing(paint: Paint, source: &str) -> String {
-    let numbered = |(line, number)| format!("{} {line}", paint.dim(&format!("{number:>4} |")));
-    clean(source).lines().zip(1..).map(numbered).collect::<Vec<_>>().join("\n")
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use fanfold_check::Report;
-use fanfold_core::{Level, ScriptError};
+use fanfold_check::{Finding, Report};
+use fanfold_core::{Level, ScriptError, Settings};
 use fanfold_script::Script;
 use serde_json::{Map, Value};
 
@@ -14,21 +14,40 @@ pub struct Review {
     bytes: Vec<u8>,
     script: Result<Script, ScriptError>,
     pub args: Value,
+    /// The part of `args` that is the user's.
+    pub given: Option<Value>,
     pub report: Report,
 }
 
 impl Review {
-    pub async fn of(path: PathBuf, input: &ArgsInput, site: &Site) -> Result<Self> {
+    /// `input` goes over the args that were `given` earlier.
+    pub async fn of(
+        path: PathBuf,
+        mut given: Option<Value>,
+        input: &ArgsInput,
+        settings: &Settings,
+        site: &Site,
+    ) -> Result<Self> {
         // A file that cannot be read is reported by the loading.
         let bytes = std::fs::read(&path).unwrap_or_default();
         let script = fanfold_project::load_script(&path, &path.file_name().unwrap_or_default().to_string_lossy());
-        let mut args = script.as_ref().map(defaults).unwrap_or_default();
+        let defaults = script.as_ref().map(defaults).unwrap_or_default();
         // Defaults that do not fit are the draft's fault, and so a finding. Flags that do not are the user's.
         if let Some(script) = script.as_ref().ok().filter(|_| input.is_given()) {
-            args = input.resolve(Some(args), script)?.unwrap_or_default();
+            given = input.resolve(Some(over(&defaults, given)), script)?;
+            if let Some(Value::Object(fields)) = &mut given {
+                fields.retain(|name, value| defaults.get(name) != Some(value));
+            }
         }
-        let report = checking::check(site, script.as_ref(), Some(&args)).await?;
-        Ok(Self { path, bytes, script, args, report })
+        let args = over(&defaults, given.clone());
+        let mut report = checking::check_under(settings, site, script.as_ref(), Some(&args)).await?;
+        if let Some(script) = script.as_ref().ok().filter(|_| !defaults.is_empty()) {
+            report.findings.extend(unused_defaults(script));
+        }
+        if let Some(forced) = &settings.force_model {
+            report.shape.rows.iter_mut().for_each(|row| row.model.clone_from(forced));
+        }
+        Ok(Self { path, bytes, script, args, given, report })
     }
 
     pub fn source(&self) -> String {
@@ -45,7 +64,24 @@ impl Review {
     }
 }
 
-fn defaults(script: &Script) -> Value {
+fn defaults(script: &Script) -> Map<String, Value> {
     let fields = script.meta.args.iter().filter_map(|schema| schema["properties"].as_object()).flatten();
-    fields.filter_map(|(name, field)| Some((name.clone(), field.get("default")?.clone()))).collect::<Map<_, _>>().into()
+    fields.filter_map(|(name, field)| Some((name.clone(), field.get("default")?.clone()))).collect()
+}
+
+fn over(defaults: &Map<String, Value>, given: Option<Value>) -> Value {
+    match given.unwrap_or_else(|| Map::new().into()) {
+        Value::Object(fields) => Value::Object(defaults.clone().into_iter().chain(fields).collect()),
+        other => other,
+    }
+}
+
+/// Such a script would work now, when it is handed its defaults, and break once it is saved and run by name.
+fn unused_defaults(script: &Script) -> Vec<Finding> {
+    if script.source.contains("withDefaults") {
+        return Vec::new();
+    }
+    let error = ScriptError::new("the script does not fill in the defaults of `meta.args`")
+        .with_hint("read its args from `patterns.withDefaults(meta, args)`");
+    Report::invalid(&script.file, error).findings
 }

@@ -9,6 +9,7 @@ use crate::{
     error::{CommandError, Result},
     input::ArgsInput,
     machine::Machine,
+    notify::NotifyFlag,
     options::{OutputFlags, SettingsFlags},
     runs::Runs,
     site::Site,
@@ -42,6 +43,8 @@ pub struct Args {
     settings: SettingsFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    notify: NotifyFlag,
 }
 
 pub async fn author(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
@@ -60,6 +63,7 @@ pub async fn author(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     let mut brief = Brief { task, size, goal, model, ..Brief::default() };
     brief.begin(template.as_ref().map(|(_, script)| &*script.source), &settings.policy);
     let (run, lock, _) = Runs::new(machine).create()?;
+    args.notify.keep(&run, machine)?;
     let drafting = Drafting { run, site, settings, brief, input: &ArgsInput::default(), yes, output, ui };
     drafting.see_through(RunState::default(), lock).await
 }

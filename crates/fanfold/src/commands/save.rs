@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use fanfold_project::Keeper;
+use fanfold_project::{BUNDLED, Keeper};
 
 use crate::{
     error::Result,
@@ -27,10 +27,11 @@ pub struct Args {
 pub fn save(Args { source, name, user }: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let project = project_at(&machine.cwd, machine);
     // A workflow's whole name counts for more than the start of an id.
-    let script = if project.workflows().iter().any(|workflow| workflow.name == *source) {
-        project.find_workflow(source)?.1
-    } else {
-        Runs::new(machine).find(source)?.script()?
+    let is_listed = || project.workflows().iter().any(|workflow| workflow.name == *source);
+    let script = match project.find_workflow(source) {
+        Ok((_, script)) => script,
+        Err(error) if source.starts_with(BUNDLED) || is_listed() => return Err(error.into()),
+        Err(_) => Runs::new(machine).find(source)?.script()?,
     };
     let path = project.save_workflow(&script, name, if *user { Keeper::User } else { Keeper::Project })?;
     ui.say(&format!("Saved as {}. Run it with `fanfold run {name}`.", clean(&machine.shorten(&path))));

@@ -44,16 +44,17 @@ fn do_works_on_every_program() {
 #[test]
 #[ignore = "run by scripts/test-peers"]
 fn claude_and_codex_offer_the_installed_skill_to_their_model() {
-    for (back_end, program, words) in [
-        (BackEnd::Claude, "claude", &["-p", "hi"][..]),
-        (BackEnd::Codex, "codex", &["exec", "--skip-git-repo-check", "hi"]),
+    // Codex lists the files of skills, without their descriptions.
+    for (back_end, program, words, entry) in [
+        (BackEnd::Claude, "claude", &["-p", "hi"][..], "How to write, check and run"),
+        (BackEnd::Codex, "codex", &["exec", "--skip-git-repo-check", "hi"], "/fanfold/SKILL.md"),
     ] {
         let Stage { sealed, server, .. } = Stage::new(back_end, |_| Response::text("hello"));
         sealed.run(&["guide", "--install"]).expect_code(0);
         let mut command = sealed.program(program);
         command.args(words);
         sealed.start(command).wait().expect_code(0);
-        let offered = server.requests().iter().any(|request| request.body().contains("How to write, check and run"));
+        let offered = server.requests().iter().any(|request| request.body().contains(entry));
         assert!(offered, "{program}");
     }
 }

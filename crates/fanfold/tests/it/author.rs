@@ -113,6 +113,59 @@ fn with_no_terminal_the_script_is_saved_and_only_a_yes_launches_it() {
 }
 
 #[test]
+fn a_later_yes_means_the_args_ceiling_and_permissions_that_were_last_shown() {
+    let rig = drafting(&[GOOD]);
+    fanfold_do(&rig, &["--allow-net"]).expect_code(4).says("with the network");
+    let flags = ["--arg", "word=hi", "--max-cost", "3", "--reset-permissions"];
+    let path = rig.resume(&flags).says("before $3.00").says("with no network").report(4)["scriptPath"].take();
+    assert!(rig.sent().is_empty());
+
+    rig.write(path.as_str().unwrap(), GOOD.replace("'Bo'", "'Cy'"));
+    let output = rig.resume(&["--yes"]).says("up to $3.00").says("with no network");
+    assert_eq!(output.result(), json!(["hi Ada", "hi Cy"]));
+    assert_contains(&rig.run(&["show", &rig.id(), "c1"]).stdout, "Your job");
+}
+
+#[test]
+fn a_yes_to_one_draft_does_not_launch_its_repair() {
+    let rig = drafting(&[GOOD, &GOOD.replace("haiku", "opus")]);
+    fanfold_do(&rig, &[]).expect_code(4);
+    rig.write("fanfold.toml", "[check]\ntiers = ['opus']");
+    rig.resume(&["--yes"]).expect_code(4).says("draft 1 goes back").says("Nothing was launched");
+    assert!(traffic(&rig).1.is_empty());
+    rig.resume(&["--yes"]).expect_code(0);
+}
+
+#[test]
+fn a_draft_that_would_break_once_saved_is_repaired() {
+    let rig = drafting(&[&GOOD.replace("patterns.withDefaults(meta, args)", "args"), GOOD]);
+    fanfold_do(&rig, &["--yes"]).expect_code(0).says("does not fill in the defaults");
+}
+
+#[test]
+fn the_proposal_counts_and_prices_the_model_that_would_run() {
+    let row_and_cost = |model: &str, flags: &[&str]| {
+        let said = fanfold_do(&drafting(&[&GOOD.replace("haiku", model)]), flags).stderr;
+        let line = |start| said.lines().find(|line| line.starts_with(start)).unwrap().to_owned();
+        (line("  Greet"), line("Cost"))
+    };
+    let opus = row_and_cost("opus", &[]);
+    assert_eq!(row_and_cost("inherit", &["--model", "opus"]), opus);
+    assert_eq!(row_and_cost("haiku", &["--force-model", "opus"]), opus);
+
+    let rig = drafting(&["export const meta = { name: 'idle', description: 'Asks nobody' }"]);
+    fanfold_do(&rig, &[]).says("no estimate, since no rehearsal started an agent");
+}
+
+#[test]
+fn a_draft_that_waits_is_notified_and_so_is_the_end() {
+    let rig = drafting(&[GOOD]);
+    fanfold_do(&rig, &["--notify", "echo $FANFOLD_STATUS >> told"]).expect_code(4);
+    rig.resume(&["--yes"]).expect_code(0);
+    assert_eq!(rig.read("told"), "paused\ncompleted\n");
+}
+
+#[test]
 fn repairs_are_bounded_across_resumes() {
     let no_default = GOOD.replace("args: { type: 'object',", "args: { type: 'object', required: ['place'],");
     let rig = answering(vec![json!({}), json!({ "script": no_default }), json!({ "script": NULL_CRASH })]);
@@ -253,6 +306,27 @@ fn in_a_terminal_the_draft_is_read_changed_edited_and_run() {
 }
 
 #[test]
+fn a_draft_hides_nothing_on_the_screen() {
+    if !require("tmux") {
+        return;
+    }
+    let hidden = "log('one') // \x1b[2K\n// two\u{2028}log('three')\n// four\rlog('five\u{e0041}\u{202e}')\nreturn";
+    let rig = drafting(&[&GOOD.replace("return", hidden).replace("Greets", "\x1b[2JGreets")]);
+    let terminal = Terminal::shell(&rig, ["160", "200"], "\"$0\" do greet everyone");
+    assert_contains(&reply(&terminal, QUESTION, 1, "v"), "characters that an editor may hide");
+    let screen = reply(&terminal, QUESTION, 2, "q");
+    for part in [
+        r"greet · \u001b[2JGreets people",
+        r"6 | log('one') // \u001b[2K",
+        r"7 | // two\u{2028}",
+        r"8 | log('three')",
+        r"10 | log('five\u{e0041}\u202e')",
+    ] {
+        assert_contains(&screen, part);
+    }
+}
+
+#[test]
 fn leaving_the_prompt_in_any_way_launches_and_loses_nothing() {
     if !require("tmux") {
         return;
@@ -272,6 +346,7 @@ fn leaving_the_prompt_in_any_way_launches_and_loses_nothing() {
         terminal.tmux(&[&["send-keys"], keys].concat());
     }
     asked(4);
+    rig.run(&["retry"]).expect_code(2).says("waits for an answer at its own terminal");
     rig.run(&["stop"]).expect_code(0);
     assert_eq!(reply(&terminal, QUESTION, 5, "run").matches("left with 4").count(), 4);
     wait_until(|| rig.server.requests().len() == 3);
