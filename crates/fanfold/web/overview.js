@@ -2,7 +2,7 @@
 
 import { fill, h, outdated } from './dom.js'
 import { duration, figure, phaseName } from './format.js'
-import { beginPlot, drawBar, drawMilestones, scheme, stroke, timeUnder, wholeSpan, workSpan, zoomTo } from './plot.js'
+import { beginPlot, drawBar, drawMilestones, linkSpan, scheme, stroke, timeUnder, wholeSpan, workSpan, zoomTo } from './plot.js'
 import { inspect, state, update } from './store.js'
 
 const FLAGS_HEIGHT = 24
@@ -126,9 +126,11 @@ function drawPacked(plot, run, placed) {
   const critical = new Map(placed.filter(bar => bar.call.critical).map(bar => [bar.call.id, bar]))
   const standsOut = (/** @type {Placed} */ { call }) => call.critical || call.lag !== null || call.stance === 'failed'
   for (const bar of placed) if (!standsOut(bar)) drawBar(plot, bar.call, run, bar.y, bar.thickness)
-  for (const { call, span, y } of critical.values()) {
+  for (const { call, y } of critical.values()) {
     const before = critical.get(call.after ?? '')
-    if (before) stroke(plot, [[x(before.span[1]), before.y], [x(before.span[1]), y], [x(span[0]), y]], ink.critical, { width: 2 })
+    if (!before) continue
+    const [corner, start] = linkSpan(before.call, call, run).map(x)
+    stroke(plot, [[corner, before.y], [corner, y], [start, y]], ink.critical, { width: 2 })
   }
   for (const bar of placed) if (standsOut(bar)) drawBar(plot, bar.call, run, bar.y, Math.max(bar.thickness, 4))
 }

@@ -132,6 +132,16 @@ export function workSpan({ marks }, { clock }) {
   return [marks.find(([, doing]) => doing !== 'queued' && doing !== 'nothing')?.[0] ?? end, end]
 }
 
+/**
+ * When a result came, and when the call that it led to then set to work. Either may have run more than once.
+ * @type {(cause: Call, call: Call, run: Run) => Span}
+ */
+export function linkSpan(cause, call, run) {
+  const end = workSpan(call, run)[1]
+  const came = cause.marks.findLast(([at, doing]) => doing === 'nothing' && at <= end)?.[0] ?? end
+  return [came, call.marks.find(([at, doing]) => at >= came && doing !== 'queued' && doing !== 'nothing')?.[0] ?? end]
+}
+
 /** @type {(plot: Plot, call: Call) => string} */
 function barInk({ ink }, call) {
   if (call.stance === 'failed') return ink.failed

@@ -2,7 +2,7 @@
 
 import { fill, h, outdated } from './dom.js'
 import { dotted, duration, figure, money, phaseName } from './format.js'
-import { beginPlot, drawBar, drawMilestones, scheme, shownSpan, stroke, ticks, timeUnder, upright, workSpan, zoomBy } from './plot.js'
+import { beginPlot, drawBar, drawMilestones, linkSpan, scheme, shownSpan, stroke, ticks, timeUnder, upright, workSpan, zoomBy } from './plot.js'
 import { inspect, isAtWork, isFinished, route, state, update } from './store.js'
 
 const LINE_HEIGHT = 24
@@ -174,8 +174,8 @@ function drawBars(bars, run, first, lines) {
     const origin = placeOf.get(call.after ?? '') ?? -1
     const cause = listed[origin]?.call
     if (!cause || y(origin) === y(place)) return
-    const corner = x(workSpan(cause, run)[1])
-    stroke(plot, [[corner, y(origin)], [corner, y(place)], [x(workSpan(call, run)[0]), y(place)]], colour, { width })
+    const [corner, start] = linkSpan(cause, call, run).map(x)
+    stroke(plot, [[corner, y(origin)], [corner, y(place)], [start, y(place)]], colour, { width })
   }
   // A line may cross this slab with both of its ends outside it. Only those with an end nearby, or that matter most, are drawn.
   const from = Math.max(0, first - NEARBY_LINES)

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fanfold_core::{CallId, CallState, Cost, Ending, Pause, Reason, RunState, Usage, grouped};
+use fanfold_core::{CallId, CallState, CallStatus, Cause, Cost, Ending, Pause, Reason, RunState, Usage, grouped};
 use fanfold_engine::wall_clock;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -16,6 +16,8 @@ use crate::{
     runs::{Pace, Stance, Standing, elapsed},
     ui::shown,
 };
+
+const WITHHELD: &str = "--transcripts adds the details";
 
 #[derive(Default, Serialize)]
 pub struct Picture {
@@ -55,7 +57,7 @@ struct Row {
 }
 
 impl Picture {
-    /// Without `prompts`, nothing is taken from a prompt or a tool call, not even a title.
+    /// Without `prompts`, nothing is taken from a prompt, a command, a reply or a tool call, not even a title.
     pub fn of(scene: &Scene, prompts: bool) -> Self {
         let (state, timeline) = (scene.follower.state(), &scene.timeline);
         let live = scene.follower.is_live();
@@ -80,6 +82,11 @@ impl Picture {
             let at_work = matches!(standing.stance, Stance::Thinking | Stance::Tool | Stance::Throttled);
             if at_work && !prompts {
                 standing.text = standing.stance.word().into();
+            } else if let CallStatus::Failed { failure, recovered_by: None } = &call.status
+                && !prompts
+                && may_quote(failure.cause)
+            {
+                standing.text = failure.cause.to_string();
             }
             let untitled = || format!("{} {id}", if call.asked.step { "step" } else { "agent" });
             Row {
@@ -104,7 +111,7 @@ impl Picture {
             }
         };
 
-        let mut run = summary(&scene.follower.run().id, state);
+        let mut run = summary(&scene.follower.run().id, state, prompts);
         run.extend([
             ("live".into(), json!(live)),
             ("clock".into(), json!(clock)),
@@ -126,8 +133,18 @@ impl Picture {
     }
 }
 
-fn summary(id: &str, state: &RunState) -> Map<String, Value> {
-    let report = state.report(id);
+/// Whether a call's failure can quote its command or its reply. What a provider says of a request is the provider's.
+fn may_quote(cause: Cause) -> bool {
+    cause != Cause::ApiError
+}
+
+fn summary(id: &str, state: &RunState, prompts: bool) -> Map<String, Value> {
+    let mut report = state.report(id);
+    if !prompts {
+        let quoting = report.failures.iter_mut().filter(|failure| failure.call.is_some() && may_quote(failure.cause));
+        let reasons = report.denials.iter_mut().map(|it| &mut it.denial.reason);
+        quoting.map(|failure| &mut failure.message).chain(reasons).for_each(|text| *text = WITHHELD.into());
+    }
     let launch = state.launch.as_ref();
     let result = if let Some(Ending::Returned(value)) = &state.ending { Some(shown(value)) } else { None };
     let error = match (&state.ending, report.questions.is_empty()) {

@@ -39,6 +39,24 @@ fn a_report_holds_prompts_and_transcripts_only_when_asked() {
 }
 
 #[test]
+fn a_failure_or_a_denial_carries_no_command_reply_or_tool_call_into_a_report() {
+    let rig = Rig::new(
+        "await fanfold.read('../the-path').catch(() => {})
+         await agent('the-reply', { schema: { type: 'object' } }).catch(() => {})
+         await agent('try\\nWrite /the-tool-call x'); await agent('no')",
+    );
+    rig.reject("no");
+    rig.launch(&[]).expect_code(3);
+    let holds = |flags: &[&str]| {
+        let html = report(&rig, flags);
+        assert_contains(&html, "invalid_request_error");
+        ["the-path", "the-reply", "the-tool-call"].map(|text| html.contains(text))
+    };
+    assert_eq!(holds(&[]), [false; 3]);
+    assert_eq!(holds(&["--transcripts"]), [true; 3]);
+}
+
+#[test]
 fn markup_and_escape_codes_stay_text_served_and_offline() {
     if !require("chromium") {
         return;
