@@ -64,6 +64,12 @@ impl Claim {
         self.globs.iter().any(|glob| glob.overlaps(&inside))
     }
 
+    /// Whether it covers whatever may be in `folder`.
+    pub fn takes_in(&self, folder: &str) -> bool {
+        // Only a wildcard matches a NUL.
+        self.covers(&format!("{folder}/\0/\0"))
+    }
+
     /// Whether it reaches into `folder` by a name of its own, and not merely because `**` passes through.
     pub fn singles_out(&self, folder: &str) -> bool {
         let path = Glob::exactly(folder);

@@ -107,6 +107,10 @@ pub enum Event {
         call: CallId,
         outcome: Outcome,
     },
+    /// It cannot start, since a live call holds some of its `files`.
+    Blocked {
+        call: CallId,
+    },
     /// An attempt stopped with the call unfinished.
     Suspended {
         call: CallId,

@@ -74,6 +74,8 @@ pub struct CallState {
     pub cost: Cost,
     pub denials: Vec<Denial>,
     pub notices: Vec<String>,
+    /// Another call's `files` have kept it from starting.
+    pub blocked: bool,
     pub started_at: Option<u64>,
     /// When it last did anything.
     pub active_at: u64,
@@ -163,6 +165,7 @@ impl RunState {
             Event::Started { call, attempt, model, continues, .. } => self.update(*call, |call| {
                 call.status = CallStatus::Running(Activity::Thinking);
                 call.attempts = *attempt;
+                call.blocked = false;
                 call.model = (!call.asked.step).then(|| model.clone());
                 call.started_at = Some(*at);
                 if !continues {
@@ -199,6 +202,7 @@ impl RunState {
                     Outcome::Failure(failure) => CallStatus::Failed { failure: failure.clone(), recovered_by: None },
                 };
             }),
+            Event::Blocked { call } => self.update(*call, |call| call.blocked = true),
             Event::Suspended { call } => self.update(*call, |call| call.status = CallStatus::Suspended),
             Event::Recovered { call, by } => {
                 if let Some(CallState { status: CallStatus::Failed { recovered_by, .. }, .. }) =
@@ -297,11 +301,13 @@ impl RunState {
             cost: Cost::ZERO,
             denials: Vec::new(),
             notices: Vec::new(),
+            blocked: false,
             started_at: None,
             active_at: self.last_at,
             reservation: Cost::ZERO,
         });
         call.asked.clone_from(asked);
+        call.blocked = false;
         match (&asked.reason, &mut call.status) {
             (Reason::Reused | Reason::Kept { .. }, CallStatus::Failed { recovered_by, .. }) => *recovered_by = None,
             // A call that was found stale and never restarted still has its result.

@@ -170,6 +170,12 @@ impl Toolbox {
         Output::named(tool.name(), result, footprint)
     }
 
+    /// Whether a command can write the `files` that it is held to. The first call runs one to find out.
+    pub async fn has_layers(&self) -> bool {
+        self.drawn().await;
+        self.shell().has_layers().await
+    }
+
     /// The whole of a text file that Read may open, as it is. A missing one is [`io::ErrorKind::NotFound`].
     pub async fn text(&self, path: String) -> io::Result<String> {
         let bounds = self.drawn().await.clone();

@@ -26,7 +26,7 @@ pub use exact::{create_in, open_exact, open_folder_creating, open_in};
 pub use fingerprint::fingerprint;
 pub use git::{Git, GitError, entries, paths};
 pub use ignores::{is_ignored, is_untracked};
-pub use overlay::{Alteration, Altered, Interest, Role, is_tagged_cache, overlay_changes, unlock_folders};
+pub use overlay::{Alteration, Altered, Interest, Role, overlay_changes, unlock_folders};
 pub use repository::{Repository, head, is_git_directory, repository_root};
 pub use store::remove_folder;
 pub use tracker::{Snapshot, Tracker};

@@ -19,16 +19,16 @@ use crate::{
 
 /// Build output, whether or not a project has thought to ignore it.
 const CACHES: [&str; 6] = ["__pycache__", "node_modules", ".venv", ".tox", ".hypothesis", ".gradle"];
-/// What builds and tests leave lying about. A `*` stands for the start or the end of a name.
+/// What builds and tests leave lying about. A `*` stands for the start or the end of a name. Names that people also give
+/// to source, such as `build` and `coverage`, do not belong here.
 #[rustfmt::skip]
 const LITTER: &[&str] = &[
-    "*.egg-info", "*.gcda", "*.gcno", "*.profraw", "*.pyc", "*.tsbuildinfo", ".coverage", ".coverage.*", ".eslintcache",
-    ".nyc_output", ".phpunit.result.cache", "coverage.out", "coverage.xml", "htmlcov", "junit.xml", "lcov.info",
+    "*.class", "*.egg-info", "*.gcda", "*.gcno", "*.o", "*.profraw", "*.pyc", "*.tsbuildinfo", ".coverage", ".coverage.*",
+    ".eslintcache", ".nyc_output", ".phpunit.result.cache", "a.out", "coverage.out", "coverage.xml", "htmlcov",
+    "junit.xml", "lcov.info",
 ];
-/// These may be a project's own, so they are litter only while they are new.
-const LITTER_IF_NEW: &[&str] = &["*.class", "*.o", "a.out", "build", "coverage", "dist", "test-results"];
-/// So may these, which tools also write out again unchanged.
-const LOCKS: &[&str] = &["*.lock", "package-lock.json", "pnpm-lock.yaml", "go.sum"];
+/// Litter only while they are new. Tools also write them out again unchanged.
+const LOCKS: &[&str] = &["Cargo.lock", "package-lock.json", "pnpm-lock.yaml", "poetry.lock", "uv.lock", "yarn.lock"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Alteration {
@@ -43,7 +43,7 @@ pub enum Alteration {
     Unexamined,
 }
 
-/// What a path is to the project. All that is in a folder ranks at least as high as the folder.
+/// What a path is to the project. What git tracks is source, and all else ranks at least as high as its folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Source,
@@ -57,7 +57,9 @@ pub enum Role {
 pub trait Interest {
     fn reaches_into(&self, folder: &Path) -> bool;
     /// Asked of a cache or a new ignored folder, of which a part is worse than none.
-    fn singles_out(&self, folder: &Path) -> bool;
+    fn wants_whole(&self, folder: &Path) -> bool;
+    /// Whether git tracks it, or anything in it.
+    fn is_tracked(&self, path: &Path) -> bool;
 }
 
 #[derive(Debug)]
@@ -111,32 +113,31 @@ impl Comparison<'_> {
             let [was_folder, is_folder] = [old, new].map(|kind| kind.is_some_and(FileType::is_dir));
             let has_folder = was_folder || is_folder;
             let is_cache = rank < Role::Ignored && self.is_cache(&path);
-            let role = if is_cache || rules.ignore(&place.join(name), has_folder) {
+            let own_rank = if is_cache || rules.ignore(&place.join(name), has_folder) {
                 Role::Ignored
-            } else if is_among(LITTER, name)
-                || old.is_none() && (is_among(LITTER_IF_NEW, name) || is_among(LOCKS, name))
-            {
+            } else if is_among(LITTER, name) || old.is_none() && is_among(LOCKS, name) {
                 rank.max(Role::Litter)
             } else {
                 rank
             };
+            let role = if own_rank > Role::Source && self.interest.is_tracked(&path) { Role::Source } else { own_rank };
             let altered = |how| Altered { path: path.clone(), how, role };
             let is_all_or_none = is_cache || !was_folder && role == Role::Ignored && rank < role;
             let is_wanted =
-                || if is_all_or_none { self.interest.singles_out(&path) } else { self.interest.reaches_into(&path) };
+                || if is_all_or_none { self.interest.wants_whole(&path) } else { self.interest.reaches_into(&path) };
             if role > Role::Source && has_folder && !is_wanted() {
                 self.found.push(altered(Alteration::Unexamined));
                 continue;
             }
             if was_folder && !is_folder {
-                self.folder(&path, &rules, role, true)?;
+                self.folder(&path, &rules, own_rank, true)?;
                 self.found.push(altered(Alteration::FolderRemoved));
             } else if old.is_some() && !was_folder && (is_folder || new.is_none()) {
                 self.found.push(altered(Alteration::Removed));
             }
             if is_folder {
                 self.found.extend((!was_folder).then(|| altered(Alteration::FolderMade)));
-                self.folder(&path, &rules, role, replaced)?;
+                self.folder(&path, &rules, own_rank, replaced)?;
             } else if new.is_some() && !(old == new && self.is_same(&path).unwrap_or(false)) {
                 self.found.push(altered(Alteration::Written));
             } else if new.is_some() && !is_among(LOCKS, name) {
@@ -176,7 +177,7 @@ impl Comparison<'_> {
 }
 
 /// Whether the folder's maker, such as Cargo, has marked it as holding only what it can make again.
-pub fn is_tagged_cache(folder: &Path) -> bool {
+fn is_tagged_cache(folder: &Path) -> bool {
     open_exact(&folder.join("CACHEDIR.TAG")).is_ok()
 }
 

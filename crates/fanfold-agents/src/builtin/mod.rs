@@ -50,13 +50,25 @@ pub struct Builtin {
     toolbox: Arc<Toolbox>,
     programs: Programs,
     kits: Memo<Recipe, Result<Arc<Kit>, Refusal>>,
+    /// The servers that some call of this leg is likely to need.
+    foreseen: Vec<Arc<Server>>,
 }
 
 impl Builtin {
     pub fn new(router: Arc<Router>, setup: BuiltinSetup) -> Self {
         let toolbox = Arc::new(Toolbox::new(setup.toolbox.clone()));
         let programs = Programs::new(router.clone(), &setup, toolbox.clone());
-        Self { router, toolbox, programs, setup, kits: Memo::new() }
+        Self { router, toolbox, programs, setup, kits: Memo::new(), foreseen: Vec::new() }
+    }
+
+    /// Has the servers that these calls could use start before any agent spends.
+    pub fn foreseeing(mut self, calls: &[Arc<Call>]) -> Self {
+        let agents = calls.iter().filter(|call| call.step.is_none());
+        let kits: Vec<_> = agents.flat_map(|call| self.kit(call, None, &self.toolbox, Stocking::Unstarted)).collect();
+        let is_wanted =
+            |server: &&Arc<Server>| kits.iter().flat_map(|kit| &kit.shelf.servers).any(|it| Arc::ptr_eq(it, server));
+        self.foreseen = self.setup.servers.iter().filter(is_wanted).cloned().collect();
+        self
     }
 
     /// Steps share it, so that their commands and the agents' are confined and measured together.
@@ -97,6 +109,9 @@ impl Builtin {
     async fn stocked_kit(&self, job: &Job, toolbox: &Arc<Toolbox>, host: &dyn Host) -> Result<Arc<Kit>, Halt> {
         let planned = Some(&*job.plan.model);
         let kit = self.kit(&job.call, planned, toolbox, Stocking::Unstarted)?;
+        if !self.foreseen.is_empty() {
+            Box::pin(self.start(&self.foreseen, host)).await?;
+        }
         if kit.shelf.servers.is_empty() {
             return Ok(kit);
         }
@@ -147,7 +162,7 @@ impl Backend for Builtin {
         let mut agent = Agent::begin(self, job, kit, client, host).await;
         let outcome = agent.work().await;
         agent.client.close().await;
-        agent.kit.toolbox.pass_on(&agent.leftovers).await;
+        agent.leftovers.discard().await;
         outcome
     }
 }

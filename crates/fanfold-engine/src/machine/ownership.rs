@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use fanfold_core::{Call, CallId, Claim, Glob};
+use fanfold_core::{Call, CallId, Claim, Event, Glob};
 
 use super::{Engine, Place};
 
@@ -87,6 +87,9 @@ impl Engine {
         ownership.lines.entry(stake.clone()).or_default().insert(place);
         ownership.line_of.insert(id, stake);
         ownership.wanted.insert(id, stakes);
+        if self.past.state.call(id).is_some_and(|call| !call.blocked) {
+            self.emit(Event::Blocked { call: id });
+        }
         true
     }
 

@@ -1,4 +1,4 @@
-//! The files that git tracks, which are all that a quarantined agent may read.
+//! The files that git tracks, which are all that a quarantined agent may read, and are never taken for build output.
 
 use std::{
     collections::BTreeSet,

@@ -7,6 +7,7 @@ use std::{
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::Path,
     sync::{Mutex, PoisonError},
+    time::SystemTime,
 };
 
 use fanfold_workspace::{create_in, open_exact, open_folder_creating, open_in};
@@ -108,8 +109,8 @@ fn draft_name() -> String {
     format!(".fanfold-{:016x}.tmp", fastrand::u64(..))
 }
 
-/// Puts a copy of a file or a link in the place of whichever is at `path`.
-pub(crate) fn copy_over(source: &Path, path: &Path) -> io::Result<()> {
+/// Puts a copy of a file or a link in the place of whichever is at `path`. A file is dated `modified`, or else now.
+pub(crate) fn copy_over(source: &Path, path: &Path, modified: Option<SystemTime>) -> io::Result<()> {
     if let Ok(target) = source.read_link() {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
         let (folder, draft) = (open_folder_creating(parent)?, draft_name());
@@ -121,7 +122,9 @@ pub(crate) fn copy_over(source: &Path, path: &Path) -> io::Result<()> {
     if !swap(path, &source, before.as_ref())? {
         return Err(io::Error::other("something else was changing it"));
     }
-    open_exact(path)?.set_permissions(Permissions::from_mode(source.metadata()?.mode() & 0o777))
+    let copy = open_exact(path)?;
+    modified.map_or(Ok(()), |time| copy.set_modified(time))?;
+    copy.set_permissions(Permissions::from_mode(source.metadata()?.mode() & 0o777))
 }
 
 /// Removes a file, a link, or a folder if that is empty.

@@ -5,7 +5,7 @@ use std::{ffi::OsString, pin::Pin, sync::Arc, time::Duration};
 use fanfold_core::{Cause, CommandLine, Denial, Failure, Footprint, Permission, Sh};
 use serde_json::{Value, json};
 
-use super::{Carried, Ending, Handover, Legacy, MAX_COMMAND_BYTES, MAX_TIMEOUT, Shell, Sink, process, weight};
+use super::{Carried, Ending, Handover, MAX_COMMAND_BYTES, MAX_TIMEOUT, Shell, Sink, process, weight};
 use crate::{
     Tool,
     bounds::Bounds,
@@ -83,7 +83,7 @@ impl Shell {
             () = errand.host.paused() => return Err(Trouble::Stopped),
             slot = weight::admit(&typed) => slot,
         };
-        let (start, access) = self.prepare(own, &typed, errand.access, Legacy::default()).await?;
+        let (start, access) = self.prepare(own, &typed, errand.access, None).await?;
         // Rules are about commands in the workspace's own folder.
         let lift =
             if folder == self.bounds.workspace { lift::decide(&self.bounds, &typed, access) } else { Lift::Unasked };
@@ -112,9 +112,11 @@ impl Shell {
         footprint.command_failed = !matches!(ending, Ending::Exited(0) | Ending::Cancelled);
         let failure = (footprint.command_failed && !is_lifted)
             .then(|| [&streams.stdout, &streams.stderr].map(|it| ends(it)).join("\n"));
-        let (Carried { wrote, mut refusal, .. }, mut hints) = self.conclude(own, start, access, failure).await?;
+        let (Carried { wrote, mut refusal, remark }, mut hints) = self.conclude(own, start, access, failure).await?;
         footprint.wrote = wrote;
         handover.after(footprint);
+        // No model is there to be told, and the script may count on those files.
+        remark.into_iter().filter(|_| !errand.access.read_only).for_each(|remark| errand.host.notice(remark));
         if footprint.command_failed {
             hints.extend(lift.explain(&self.bounds.setup.policy, &typed, access, footprint));
         }

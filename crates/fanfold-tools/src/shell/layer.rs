@@ -8,7 +8,8 @@ use std::{
     io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Once, OnceLock},
+    time::SystemTime,
 };
 
 use fanfold_core::Footprint;
@@ -16,6 +17,10 @@ use fanfold_workspace::{Alteration, Altered, Interest, Role, overlay_changes, un
 
 use super::leftovers::Output;
 use crate::{Access, bounds::Bounds, files, rejection::Rejection};
+
+/// Why a command that is held to its `files` could not write even those.
+pub const NO_LAYERS: &str = "commands with `files` cannot write the workspace here, though Edit and Write can; that \
+                             takes Linux, bubblewrap 0.11 or later, and a FANFOLD_HOME on a disk that can hold an overlay";
 
 const MOST_NAMED: usize = 10;
 /// More paths than this would swell the journal.
@@ -32,6 +37,14 @@ pub(crate) struct Layer {
     pub(super) inherited: Vec<PathBuf>,
     /// What a later command may take over, once this one has ended.
     pub(super) output: OnceLock<Vec<Output>>,
+}
+
+/// What is asked while a layer is compared with the workspace.
+struct Survey<'a> {
+    layer: &'a Layer,
+    /// The shell's, so that all its agents share one listing of git's index.
+    shared: &'a Bounds,
+    listed: Once,
 }
 
 #[derive(Default)]
@@ -64,10 +77,11 @@ impl Layer {
     }
 
     /// Blocks. Call it once the command has ended.
-    pub(super) fn carry_over(&self) -> Carried {
+    pub(super) fn carry_over(&self, shared: &Bounds) -> Carried {
         let bounds = &*self.bounds;
         unlock_folders(&self.folder);
-        let changes = match overlay_changes(&self.upper(), &bounds.workspace, self) {
+        let survey = Survey { layer: self, shared, listed: Once::new() };
+        let changes = match overlay_changes(&self.upper(), &bounds.workspace, &survey) {
             Ok(changes) => changes,
             Err(error) => {
                 let refusal = Some(format!("none of the command's changes were kept, since {error}"));
@@ -83,13 +97,14 @@ impl Layer {
             let refusal = names(&strays).map(|names| format!("this agent is read-only, and cannot change {names}"));
             (BTreeSet::new(), Vec::from_iter(refusal))
         } else {
-            self.keep(claimed, &strays)
+            self.keep(claimed, &strays, is_touched)
         };
         let remark = if faults.is_empty() && !is_touched {
             let paths = outermost(&output);
-            self.output.get_or_init(|| paths.iter().map(|path| Output::at(path, self)).collect());
+            self.output.get_or_init(|| paths.iter().map(|path| Output::at(path, &bounds.workspace)).collect());
             let new: Vec<_> = output.into_iter().filter(|it| !self.has_inherited(&it.path)).collect();
-            names(&new).map(|names| format!("Not saved in the workspace, and seen only by your commands: {names}"))
+            names(&new)
+                .map(|names| format!("Not saved in the workspace, and seen only by this call's commands: {names}"))
         } else {
             // Builds go by times, and would take what they made from the undone change for fresh.
             names(&output).map(|names| format!("Not kept, since it may come from a change that was undone: {names}"))
@@ -97,7 +112,7 @@ impl Layer {
         Carried { wrote, refusal: (!faults.is_empty()).then(|| faults.join("; ")), remark }
     }
 
-    pub(super) fn has_inherited(&self, path: &Path) -> bool {
+    fn has_inherited(&self, path: &Path) -> bool {
         self.inherited.iter().any(|known| path.starts_with(known))
     }
 
@@ -106,7 +121,7 @@ impl Layer {
     }
 
     /// Makes the claimed changes. Gives what was written, and what went wrong.
-    fn keep(&self, claimed: Vec<&Altered>, strays: &[&Altered]) -> (BTreeSet<String>, Vec<String>) {
+    fn keep(&self, claimed: Vec<&Altered>, strays: &[&Altered], is_touched: bool) -> (BTreeSet<String>, Vec<String>) {
         let bounds = &*self.bounds;
         let mut faults = Vec::from_iter(names(strays).map(|names| bounds.outside_claim(&names)));
         let (allowed, barred): (Vec<_>, Vec<_>) =
@@ -118,7 +133,7 @@ impl Layer {
         let is_removal = |change: &Altered| matches!(change.how, Alteration::Removed | Alteration::FolderRemoved);
         let mut wrote = BTreeSet::new();
         for change in allowed.into_iter().filter(|change| !(keeps_removed && is_removal(change))) {
-            match self.apply(change) {
+            match self.apply(change, keeps_removed || is_touched) {
                 Ok(()) if is_folder(change) || change.role == Role::Ignored || change.how == Alteration::Touched => {}
                 Ok(()) => drop(wrote.insert(change.path.to_string_lossy().into_owned())),
                 Err(error) => faults.push(format!("{} could not be changed: {error}", change.path.display())),
@@ -129,10 +144,20 @@ impl Layer {
         (if wrote.len() > MOST_RECORDED { [Footprint::ANYWHERE.into()].into() } else { wrote }, faults)
     }
 
-    fn apply(&self, change: &Altered) -> io::Result<()> {
+    /// Builds go by times. Source is dated now, so that whatever was built without it is stale. Output keeps its own
+    /// time, unless it `may_be_false`, having been built with a change that is not kept.
+    fn apply(&self, change: &Altered, may_be_false: bool) -> io::Result<()> {
         let target = self.bounds.workspace.join(&change.path);
         match change.how {
-            Alteration::Written | Alteration::Touched => files::copy_over(&self.upper().join(&change.path), &target),
+            Alteration::Written | Alteration::Touched => {
+                let source = self.upper().join(&change.path);
+                let modified = match change.role {
+                    Role::Source | Role::Litter => None,
+                    Role::Ignored if may_be_false => Some(SystemTime::UNIX_EPOCH),
+                    Role::Ignored => Some(source.symlink_metadata()?.modified()?),
+                };
+                files::copy_over(&source, &target, modified)
+            }
             Alteration::FolderMade => files::open_folder_creating(&target).map(drop),
             Alteration::Removed | Alteration::FolderRemoved => files::remove(&target, is_folder(change)),
             Alteration::Unexamined => Ok(()),
@@ -140,14 +165,21 @@ impl Layer {
     }
 }
 
-impl Interest for Layer {
+impl Interest for Survey<'_> {
     fn reaches_into(&self, folder: &Path) -> bool {
-        self.claims(folder, true)
+        self.layer.claims(folder, true)
     }
 
-    fn singles_out(&self, folder: &Path) -> bool {
-        let claim = self.bounds.setup.guards.claim.as_ref().filter(|_| !self.access.read_only);
-        claim.is_some_and(|claim| claim.singles_out(&folder.to_string_lossy()))
+    fn wants_whole(&self, folder: &Path) -> bool {
+        let (Layer { bounds, access, .. }, name) = (self.layer, folder.to_string_lossy());
+        let claim = bounds.setup.guards.claim.as_ref().filter(|_| !access.read_only);
+        claim.is_some_and(|claim| claim.takes_in(&name) || claim.singles_out(&name))
+    }
+
+    fn is_tracked(&self, path: &Path) -> bool {
+        let Bounds { tracked, workspace, .. } = self.shared;
+        self.listed.call_once(|| tracked.refresh(workspace));
+        tracked.has(&workspace.join(path))
     }
 }
 

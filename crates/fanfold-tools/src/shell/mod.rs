@@ -13,7 +13,8 @@ mod weight;
 
 use std::{
     fmt::Write,
-    pin::Pin,
+    future::pending,
+    pin::{Pin, pin},
     sync::{
         Arc, Mutex, PoisonError, Weak,
         atomic::{AtomicBool, Ordering},
@@ -24,7 +25,8 @@ use std::{
 use fanfold_core::{Denial, Footprint};
 use fanfold_workspace::{Snapshot, Tracker};
 pub(crate) use layer::Layer;
-pub use leftovers::{Leftovers, NO_LAYERS};
+pub use layer::NO_LAYERS;
+pub use leftovers::Leftovers;
 use tokio::sync::OnceCell;
 pub(crate) use weight::cores;
 
@@ -35,7 +37,6 @@ use self::{
     handover::Handover,
     hints::Hint,
     layer::Carried,
-    leftovers::Legacy,
     process::{Ending, Sink},
 };
 use crate::{
@@ -65,8 +66,6 @@ pub(crate) struct Shell {
     /// For agents that write, for those that do not, whose workspace gets an overlay too, and for those with a layer.
     overlays_fail: [AtomicBool; 3],
     layer_trial: OnceCell<()>,
-    /// Of agents with `files` that have finished.
-    spares: Leftovers,
 }
 
 /// What is noted before a command starts.
@@ -92,7 +91,6 @@ impl Shell {
             frame: Mutex::default(),
             overlays_fail: Default::default(),
             layer_trial: OnceCell::new(),
-            spares: Leftovers::default(),
         }
     }
 
@@ -119,8 +117,7 @@ impl Shell {
             () = &mut cancelled => return Err(Rejection::cancelled()),
             slot = weight::admit(command) => slot,
         };
-        let legacy = self.legacy(leftovers, access, slot.is_some() && own.setup.guards.claim.is_some());
-        let (start, access) = self.prepare(own, command, access, legacy).await?;
+        let (start, access) = self.prepare(own, command, access, leftovers.take()).await?;
         let layer = start.layer.clone();
         let handover = Handover::before(&self.bounds, command);
         let mut capture = Capture::new(&self.bounds);
@@ -154,7 +151,9 @@ impl Shell {
         }
         handover.after(footprint);
         let met_overlay = layer.is_some() && may_have_failed && text.contains(CANNOT_RENAME);
-        layer.into_iter().for_each(|layer| leftovers.put(layer));
+        if let Some(layer) = layer {
+            leftovers.put(layer).await;
+        }
 
         let mut note = |note: &str| {
             let _ = write!(text, "{}[{note}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
@@ -191,15 +190,15 @@ impl Shell {
         own: &Arc<Bounds>,
         command: &str,
         access: Access,
-        legacy: Legacy,
+        earlier: Option<Arc<Layer>>,
     ) -> Result<(Start, Access), Rejection> {
         let git = self.git_turn(own, command, access).await?.map(Arc::new);
         let (shell, own, asked) = (self.clone(), own.clone(), access);
         let access = Access { read_only: asked.read_only || own.setup.guards.claim.is_some() };
         blocking(move || {
-            let layer = access.read_only.then(|| Layer::new(own, asked)).transpose()?;
-            let layer = layer.map(|layer| Arc::new(layer.inherit(legacy)));
-            Ok((Start { layer, git, ..shell.start(access)? }, access))
+            let mut layer = access.read_only.then(|| Layer::new(own, asked)).transpose()?;
+            layer.iter_mut().zip(earlier).for_each(|(layer, earlier)| layer.inherit(&earlier));
+            Ok((Start { layer: layer.map(Arc::new), git, ..shell.start(access)? }, access))
         })
         .await
     }
@@ -271,6 +270,23 @@ impl Shell {
         }
     }
 
+    /// Whether a command can write the `files` that it is held to. The first call runs one to find out.
+    pub async fn has_layers(self: &Arc<Self>) -> bool {
+        let trial = async {
+            let (start, access) = self.prepare(&self.bounds, ":", Access { read_only: true }, None).await?;
+            let (job, mut capture) = (|confinement: Confinement| confinement.job(":"), Capture::new(&self.bounds));
+            self.execute(job, access, &start, DEFAULT_TIMEOUT, &mut capture, pin!(pending())).await
+        };
+        self.layer_trial.get_or_init(async || drop(trial.await)).await;
+        !self.lacks_layers()
+    }
+
+    /// Whether commands are known to run without their layers.
+    fn lacks_layers(&self) -> bool {
+        let mechanism = mechanism_for(&self.bounds, Access { read_only: true });
+        !matches!(mechanism, Some(Mechanism::Bubblewrap(_))) || self.overlays_fail[2].load(Ordering::Relaxed)
+    }
+
     /// Reviews a command, and keeps its commits unless its files were refused.
     async fn conclude(
         self: &Arc<Self>,
@@ -299,7 +315,7 @@ impl Shell {
             if !layer.access.read_only && self.lacks_layers() {
                 hints.iter_mut().filter(|(_, needs)| needs.is_none()).for_each(|it| it.0 += &format!("; {NO_LAYERS}"));
             }
-            return (layer.carry_over(), hints);
+            return (layer.carry_over(bounds), hints);
         }
         let mut hints = diagnose(bounds, access);
         let Some(before) = start.snapshot else { return (Default::default(), hints) };

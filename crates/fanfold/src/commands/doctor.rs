@@ -192,8 +192,10 @@ async fn sandbox(site: &Site, trial: &Path) -> Finding {
     let workspace = trial.join("workspace");
     drop(std::fs::create_dir(&workspace));
     let policy = Policy { sandbox: fanfold_tools::available_sandbox(), ..Policy::default() };
-    let toolbox =
-        Toolbox::new(fanfold_tools::Setup { workspace, ..site.tools(&policy, &RunFolder::at(trial.join("run"))) });
+    // Whether overlays work depends on the disk that runs are kept on.
+    let beside_runs = tempfile::tempdir_in(&site.machine.state);
+    let folder = RunFolder::at(beside_runs.as_ref().map_or(trial, |folder| folder.path()).join("run"));
+    let toolbox = Toolbox::new(fanfold_tools::Setup { workspace, ..site.tools(&policy, &folder) });
     let run = async |command: &str| {
         let output =
             toolbox.run(Tool::Bash, &json!({ "command": command }), Access::default(), std::future::pending()).await;
@@ -205,7 +207,8 @@ async fn sandbox(site: &Site, trial: &Path) -> Finding {
     let found = |detail: &str| Finding::ok("Machine", "sandbox", detail);
     match (run("true").await, run(": > written").await) {
         (Ok(()), Ok(())) if policy.sandbox == Sandbox::Full => {
-            found(if cfg!(target_os = "macos") { "Seatbelt" } else { "bubblewrap" })
+            let found = found(if cfg!(target_os = "macos") { "Seatbelt" } else { "bubblewrap" });
+            if toolbox.has_layers().await { found } else { found.but(State::Missing, fanfold_tools::NO_LAYERS) }
         }
         (Ok(()), _) => {
             found("Landlock, so commands can only read").but(State::Missing, fanfold_tools::sandbox_advice())

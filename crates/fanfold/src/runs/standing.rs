@@ -98,6 +98,7 @@ impl Standing {
                 format!("pausing: {}", format::activity(activity))
             }
             (CallStatus::Running(activity), _) => format::activity(activity),
+            (_, Stance::Queued) if call.blocked => "waiting for files that another call holds".into(),
             _ => stance.word().into(),
         };
         Self { stance, text }

@@ -17,6 +17,7 @@ mod formats;
 mod guide;
 mod hooks;
 mod journal;
+mod leftovers;
 mod mcp;
 mod needs;
 mod notify;

@@ -6,13 +6,13 @@ use serde_json::json;
 use crate::rig::{Expect, Rig, assert_contains, column, title};
 
 /// Overlays need bubblewrap 0.11 and a willing kernel. A read-only command gets one wherever they work.
-fn has_overlays() -> bool {
+pub fn has_overlays() -> bool {
     let probe = Rig::in_repository("return (await fanfold.sh('touch made', { readOnly: true })).code");
     require("bwrap") && probe.launch(&[]).result() == 0
 }
 
 /// One agent that owns `files` and takes these turns, in a repository with a few files.
-fn owner(files: &str, turns: &[&str]) -> Rig {
+pub fn owner(files: &str, turns: &[&str]) -> Rig {
     let prompt = json!(format!("work\n{}\nReport", turns.join("\n")));
     let rig = Rig::in_repository(&format!("return agent({prompt}, {{ files: {files} }})"));
     for file in ["src/a.txt", "src/old/b.txt", "src/old/c.md", "other.txt"] {
@@ -23,7 +23,7 @@ fn owner(files: &str, turns: &[&str]) -> Rig {
     rig
 }
 
-fn status(rig: &Rig) -> Vec<String> {
+pub fn status(rig: &Rig) -> Vec<String> {
     rig.git(&["status", "--short", "--ignored", "-uall"]).lines().map(String::from).collect()
 }
 
@@ -61,7 +61,10 @@ fn a_command_changes_what_is_claimed_as_it_would_anywhere() {
     );
     let report = rig.launch(&[]).report(0);
     assert_eq!(report["denials"], json!([]));
-    assert_eq!(report["result"], "after\nafter\n[Not kept, being ignored and not among your files: out]");
+    assert_eq!(
+        report["result"],
+        "after\nafter\n[Not saved in the workspace, and seen only by this call's commands: out]"
+    );
     assert_eq!(
         status(&rig),
         [" M src/a.txt", " D src/old/b.txt", " D src/old/c.md", "?? src/link", "?? src/new/b.txt"]
@@ -118,6 +121,8 @@ fn a_call_waits_for_overlapping_files_without_holding_a_slot() {
     let mut asked = rig.asked();
     asked.sort();
     assert_eq!(asked, ["first", "then", "third"]);
+    let blocked: Vec<_> = rig.events().into_iter().filter(|event| event["type"] == "blocked").collect();
+    assert_eq!(column(&json!(blocked), "call"), ["c2"]);
     gate.open();
     assert_eq!(running.wait().result(), json!(["first", "second", "then"]));
 }
