@@ -7,7 +7,9 @@ mod journal;
 mod machine;
 mod resume;
 
-pub use driver::{Control, Leg, LegEnd, Observer, Rehearsal, RehearsedCall, Surroundings, rehearse, run, wall_clock};
+pub use driver::{
+    Control, Leg, LegEnd, Observer, Rehearsal, RehearsedCall, Surroundings, foresee, rehearse, run, wall_clock,
+};
 pub use journal::{FORMAT_VERSION, Journal, JournalError};
 pub use machine::{
     Command, Conclusion, Effect, Engine, Input, Now, Planner, Report, STEPS_AT_ONCE, Setup, Signal, Start,

@@ -48,6 +48,14 @@ impl Plugins {
                 Err(why) => plugins.warnings.push(format!("the plugin `{}` is left out: {why}", excerpt(&id, 80))),
             }
         }
+        let guards = plugins.enabled.iter().filter(|plugin| plugin.has_guard(layout));
+        let guards: Vec<_> = guards.map(|plugin| excerpt(&plugin.name, 80)).collect();
+        if !guards.is_empty() {
+            let remedy = "to keep one, copy it to ~/.claude/settings.json";
+            plugins
+                .warnings
+                .push(format!("the PreToolUse hooks of plugins are not run ({}); {remedy}", guards.join(", ")));
+        }
         plugins
     }
 }
@@ -66,6 +74,13 @@ impl Plugin {
         let manifest = read_json(&folder.join(MANIFEST), layout)?;
         let name = manifest["name"].as_str().unwrap_or_else(|| id.rsplit_once('@').map_or(id, |(name, _)| name));
         Ok(Self { name: name.to_owned(), folder, manifest })
+    }
+
+    /// Whether it has a hook that the user may count on to stop a tool. The manifest holds hooks, or names their files.
+    fn has_guard(&self, layout: &Layout) -> bool {
+        let files = self.parts("hooks").into_iter().chain([self.folder.join("hooks/hooks.json")]);
+        let mut all = files.flat_map(|path| read_json(&path, layout)).chain([self.manifest["hooks"].clone()]);
+        all.any(|hooks| hooks.get("hooks").unwrap_or(&hooks).get("PreToolUse").is_some())
     }
 
     /// `plugin:name`, which some authors write out themselves.

@@ -22,6 +22,8 @@ use crate::{
 
 /// A process that cannot be killed must not hang the agent.
 const LAST_WAIT: Duration = Duration::from_secs(5);
+/// A line is held in memory whole, so a program that never ends one must not fill it.
+const MAX_LINE_BYTES: usize = 64 << 20;
 const KEPT_COMPLAINT_BYTES: usize = 2_000;
 
 /// A running program. Dropping this ends it too.
@@ -29,7 +31,8 @@ pub struct Supervised {
     helper: Child,
     /// Owns the helper's lifeline.
     writer: JoinHandle<()>,
-    reader: JoinHandle<()>,
+    /// Gives why it stopped listening, unless the program had closed its output.
+    reader: JoinHandle<Option<String>>,
     complaints: JoinHandle<String>,
 }
 
@@ -76,8 +79,15 @@ impl Supervised {
             {}
         });
         let reader = tokio::spawn(async move {
-            let mut lines = BufReader::new(output).split(b'\n');
-            while let Ok(Some(line)) = lines.next_segment().await {
+            let mut output = BufReader::new(output);
+            loop {
+                let mut line = Vec::new();
+                let read = (&mut output).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line).await;
+                read.ok().filter(|count| *count > 0)?;
+                line.pop_if(|byte| *byte == b'\n');
+                if line.len() > MAX_LINE_BYTES {
+                    return Some(format!("it sent a message of over {} MiB", MAX_LINE_BYTES >> 20));
+                }
                 let _ = received.send(String::from_utf8_lossy(&line).into_owned());
             }
         });
@@ -91,6 +101,9 @@ impl Supervised {
         self.writer.abort();
         let ended = async {
             let code = self.helper.wait().await.ok().and_then(|status| status.code()).filter(|_| had_ended);
+            if had_ended && let Ok(Some(fault)) = (&mut self.reader).await {
+                return fault;
+            }
             let complaints = (&mut self.complaints).await.ok().filter(|words| !words.is_empty());
             code.map(|code| format!("exit code {code}")).into_iter().chain(complaints).collect::<Vec<_>>().join(": ")
         };

@@ -14,6 +14,7 @@ const DESCRIPTION_CHARACTERS: [usize; 4] = [250, 120, 60, 0];
 const MAX_NAMES_BYTES: usize = 20_000;
 /// A body may repeat `$ARGUMENTS` thousands of times, and a long value would then fill memory.
 const MAX_ARGUMENT_BYTES: usize = 256 << 10;
+const INDEXED: &str = "$ARGUMENTS[";
 
 impl Toolbox {
     /// A line for each skill that is open to this agent, if any is. The first call may search the workspace.
@@ -47,8 +48,10 @@ fn text(bounds: &Bounds, name: &str, args: &str) -> Result<String, Rejection> {
     if skill.body.contains("!`") || skill.body.contains("```!") {
         text += "Commands marked with ! below have not been run. Run any that you need, if your tools allow.\n\n";
     }
-    text += &skill.body.replace("${CLAUDE_SKILL_DIR}", &folder).replace("$ARGUMENTS", args);
-    if !args.is_empty() && !skill.body.contains("$ARGUMENTS") {
+    // `$ARGUMENTS[1]`, like `$1`, is left for the model, which is then shown the arguments.
+    let body = skill.body.replace("${CLAUDE_SKILL_DIR}", &folder);
+    text += &body.split(INDEXED).map(|part| part.replace("$ARGUMENTS", args)).collect::<Vec<_>>().join(INDEXED);
+    if !args.is_empty() && (body.contains(INDEXED) || !body.contains("$ARGUMENTS")) {
         let _ = write!(text, "\n\nArguments: {args}");
     }
     Ok(text)

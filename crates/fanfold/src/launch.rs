@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use fanfold_agents::{Builtin, BuiltinSetup, DryRun, Steps, Trees, TreesSetup};
 use fanfold_cluster::Cluster;
-use fanfold_core::{Backend, Change, Digest, Ending, Launch, Pause, RunState, Sandbox, ScriptError, Settings};
+use fanfold_core::{Backend, Call, Change, Digest, Ending, Launch, Pause, RunState, Sandbox, ScriptError, Settings};
 use fanfold_engine::{Journal, Leg, LegEnd, Past, STEPS_AT_ONCE, Surroundings};
 use fanfold_models::Router;
 use fanfold_script::Script;
@@ -134,10 +134,20 @@ impl Order {
         }
     }
 
+    /// The calls that a rehearsal makes, which tell what MCP servers the leg will need.
+    async fn foresee(&self, past: &Past, journal: &Journal, router: &Router) -> Result<Vec<Arc<Call>>> {
+        if self.site.servers.is_empty() || self.settings.nats.is_some() {
+            return Ok(Vec::new());
+        }
+        let leg = self.leg(past.clone(), router);
+        Ok(Box::pin(fanfold_engine::foresee(leg, journal, self.site.clone())).await?)
+    }
+
     fn backend(
         &self,
         run: &RunFolder,
         router: Router,
+        foreseen: &[Arc<Call>],
         notices: &mut Vec<String>,
     ) -> (Arc<dyn Backend>, Option<Arc<Cluster>>) {
         if self.settings.dry_run {
@@ -151,7 +161,7 @@ impl Order {
         notices.extend_from_slice(self.site.project.plugin_warnings());
         notices.extend_from_slice(&self.site.project.skills().warnings);
         notices.extend(self.site.idle_rules(&self.settings.policy));
-        let agents = Arc::new(Builtin::new(
+        let agents = Builtin::new(
             Arc::new(router),
             BuiltinSetup {
                 instructions: instructions.text.clone(),
@@ -161,7 +171,8 @@ impl Order {
                 program_capacity: self.settings.concurrency,
                 program_folder: self.site.machine.state.join("programs"),
             },
-        ));
+        );
+        let agents = Arc::new(agents.foreseeing(foreseen));
         let toolbox = agents.toolbox();
         let local: Arc<dyn Backend> = Arc::new(Steps::new(toolbox.clone(), agents.clone()));
         let cluster = self.cluster(run, &local, &agents, &instructions.text);
@@ -223,12 +234,13 @@ impl Order {
     ) -> Result<RunState> {
         loop {
             let (journal, past, router) = opened;
+            let foreseen = self.foresee(&past, &journal, &router).await?;
             let mut leg = self.leg(past, &router);
             if !self.settings.drafting {
                 ui.launch(run, &leg, &router);
             }
             leg.notices.extend(helm.notice());
-            let (backend, cluster) = self.backend(run, router, &mut leg.notices);
+            let (backend, cluster) = self.backend(run, router, &foreseen, &mut leg.notices);
             let backend = if let Some(turn) = &helm.turn { turn.remembering(backend) } else { backend };
             let mut progress = Progress::new(ui, output.events, helm.sender.clone());
             let LegEnd { state, again } = fanfold_engine::run(

@@ -18,7 +18,7 @@ use fanfold_core::{
 use fanfold_script::{Script, WorkflowRef};
 use host::JobHandle;
 use link::{Link, LinkedStep};
-pub use rehearsal::{Rehearsal, RehearsedCall, rehearse};
+pub use rehearsal::{Rehearsal, RehearsedCall, foresee, rehearse};
 use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},

@@ -8,7 +8,7 @@ use std::{
 };
 
 use fanfold_core::{
-    Action, Asked, CallId, Cause, Ending, Event, Failure, Footprint, Halt, Outcome, Plan, Reason, Schema, Turn,
+    Action, Asked, Call, CallId, Cause, Ending, Event, Failure, Footprint, Halt, Outcome, Plan, Reason, Schema, Turn,
 };
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ use crate::{Effect, Engine, History, Input, Journal, JournalError, Now, Report, 
 
 /// Stand-ins may never meet a loop's goal, so a rehearsal ends after this many calls beyond those on record.
 const MOST_NEW_CALLS: u64 = 10_000;
+/// A launch waits for its foresight, so that looks only this many steps of the script beyond those on record.
+const MOST_FORESEEN_STEPS: usize = 200;
 
 pub struct Rehearsal {
     /// In the order asked.
@@ -32,39 +34,63 @@ pub struct RehearsedCall {
     pub in_doubt: bool,
 }
 
-pub async fn rehearse(
+/// How far a rehearsal got.
+struct Course {
+    calls: Vec<RehearsedCall>,
+    /// Those that would run.
+    live: Vec<Arc<Call>>,
+    ending: Option<Ending>,
+}
+
+pub async fn rehearse(leg: Leg, journal: &Journal, site: Arc<dyn Surroundings>) -> Result<Rehearsal, JournalError> {
+    let Course { calls, ending, .. } = play(leg, journal, site, usize::MAX).await?;
+    Ok(Rehearsal { calls, ending: ending.expect("nothing cuts it short") })
+}
+
+/// The first calls that the leg is likely to run.
+pub async fn foresee(leg: Leg, journal: &Journal, site: Arc<dyn Surroundings>) -> Result<Vec<Arc<Call>>, JournalError> {
+    let most_steps = leg.past.history.records.len() + MOST_FORESEEN_STEPS;
+    Ok(play(leg, journal, site, most_steps).await?.live)
+}
+
+async fn play(
     Leg { past, mut launch, script, args, .. }: Leg,
     journal: &Journal,
     surroundings: Arc<dyn Surroundings>,
-) -> Result<Rehearsal, JournalError> {
+    mut steps_left: usize,
+) -> Result<Course, JournalError> {
     launch.settings.dry_run = true;
     let mut link = Link::new(&past, journal, &launch, surroundings)?;
     let before = past.history.clone();
     let max_agents = before.records.len() as u64 + MOST_NEW_CALLS;
     let planner = Box::new(|_: &_| Ok(Plan { model: String::new() }));
     let mut engine = Engine::new(Setup { past, launch, script, args, planner, max_agents }, Now::default());
-    let (mut calls, mut provisional) = (Vec::new(), false);
+    let (mut calls, mut live) = (Vec::new(), Vec::new());
     loop {
         let inputs = match engine.next_effect().expect("with no real waits, the engine always has an effect") {
             Effect::Append(stamped, _) => {
                 if let Event::Asked(asked) = stamped.event {
-                    calls.push(RehearsedCall { asked, provisional, in_doubt: false });
+                    calls.push(RehearsedCall { asked, provisional: !live.is_empty(), in_doubt: false });
                 }
                 vec![Input::Durable(stamped.seq)]
             }
-            Effect::Script(input) => vec![Input::Stepped(link.step(input).await.step)],
+            Effect::Script(_) if steps_left == 0 => return Ok(Course { calls, live, ending: None }),
+            Effect::Script(input) => {
+                steps_left -= 1;
+                vec![Input::Stepped(link.step(input).await.step)]
+            }
             Effect::Start(start) if is_in_doubt(&start, journal)? => {
                 calls.iter_mut().filter(|call| call.asked.call == start.id).for_each(|call| call.in_doubt = true);
                 let failure = Failure::new(Cause::InDoubt, format!("{} is in doubt", start.id));
                 vec![Input::Job(start.id, Report::Ended(Err(failure.into())))]
             }
             Effect::Start(start) => {
-                provisional = true;
+                live.push(start.call.clone());
                 let replaces = engine.past().history.record(start.id).replaces;
                 stand_in(&start, replaces, &before).map(|report| Input::Job(start.id, report)).into()
             }
             Effect::Proceed(..) | Effect::Signal(..) => Vec::new(),
-            Effect::Conclude(conclusion) => return Ok(Rehearsal { calls, ending: conclusion.ending }),
+            Effect::Conclude(conclusion) => return Ok(Course { calls, live, ending: Some(conclusion.ending) }),
         };
         inputs.into_iter().for_each(|input| engine.handle(input, Now::default()));
     }

@@ -123,6 +123,38 @@ fn a_server_that_will_not_start_pauses_the_run_before_it_spends() {
 }
 
 #[test]
+fn a_server_that_only_a_later_call_needs_is_tried_before_the_first_spends() {
+    let Some(rig) = with_server(json!({ "command": "no-such-program" })) else { return };
+    // The last loop has no end in a rehearsal.
+    rig.flow(
+        "await agent('sort', { tools: [] })
+         await agent('work')
+         while ((await fanfold.sh('echo done')).stdout !== 'done\\n');",
+    );
+    rig.launch(&[]).expect_code(4).says("--without mcp__lab");
+    assert!(rig.sent().is_empty());
+}
+
+#[test]
+fn a_reply_past_the_limit_fails_that_call_alone() {
+    let Some(rig) = with_server(json!({})) else { return };
+    let (outputs, _) = attempt(&rig, &[], &[("mcp__lab__huge", json!({ "lines": 12_000_000 })), call("mcp__lab__pid")]);
+    assert_eq!(errors(&outputs), [true, false]);
+    assert_contains(&outputs[0].text, "it sent a message of over 64 MiB");
+}
+
+#[test]
+fn agents_in_worktrees_share_the_runs_server_and_cannot_write_through_it() {
+    let Some(rig) = with_server(json!({})) else { return };
+    rig.flow("return new Set([...await fan(2, { isolation: 'worktree' }), await agent('here')]).size");
+    relay(&rig, "mcp__lab__pid", json!({}));
+    assert_eq!((rig.launch(&[]).result(), lines(&rig, "starts")), (json!(1), 1));
+    for request in rig.sent() {
+        assert_eq!(request.tool("mcp__lab__save").is_some(), request.prompt() == "here");
+    }
+}
+
+#[test]
 fn a_server_that_dies_or_hangs_is_started_again() {
     let Some(rig) = with_server(json!({ "timeout": 3000 })) else { return };
     let (outputs, _) = attempt(&rig, &[], &["mcp__lab__die", "mcp__lab__freeze", "mcp__lab__pid"].map(call));

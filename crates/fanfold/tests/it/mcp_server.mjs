@@ -14,7 +14,7 @@ const never = () => new Promise(() => {})
 const reading = {
   pid: () => [text(process.pid)],
   env: () => [text(JSON.stringify(process.env))],
-  huge: () => [text('line\n'.repeat(200_000) + 'the end')],
+  huge: (input) => [text('line\n'.repeat(input?.lines ?? 200_000) + 'the end')],
   picture: () => [image],
   captioned: () => [text('a caption'), image],
   look: () => (appendFileSync('calls', 'look\n'), process.env.STALL ? never() : [text('looked')]),

@@ -81,6 +81,16 @@ fn only_what_the_user_installed_for_this_project_counts() {
 }
 
 #[test]
+fn a_plugins_guard_that_will_not_hold_is_named_at_launch() {
+    let rig = Rig::new("return await agent('go')");
+    let [kit, lab, quiet] = install(&rig, ["kit", "lab", "quiet"]);
+    rig.write(kit.join("hooks/hooks.json"), r#"{ "hooks": { "PreToolUse": [{}] } }"#);
+    rig.write(lab.join(".claude-plugin/plugin.json"), r#"{ "hooks": { "PreToolUse": [{}] } }"#);
+    rig.write(quiet.join("hooks/hooks.json"), r#"{ "hooks": { "SessionStart": [{}] } }"#);
+    rig.launch(&[]).expect_code(0).says("hooks of plugins are not run (kit, lab)");
+}
+
+#[test]
 fn a_broken_plugin_or_record_is_named_and_breaks_nothing_else() {
     let rig = Rig::new("return await agent('go')");
     let [gone, bad, _] = install(&rig, ["gone", "bad", "kit"]);

@@ -58,6 +58,14 @@ fn skills_load_as_people_save_them_or_are_named_with_the_cause() {
 }
 
 #[test]
+fn an_indexed_argument_is_not_garbled() {
+    let rig = Rig::new("");
+    save(&rig, "port", "Port $ARGUMENTS[0] to $1.");
+    let ([port], _) = answers(&rig, ["Skill port menu Vue"], "{}");
+    assert!(port.ends_with("Port $ARGUMENTS[0] to $1.\n\nArguments: menu Vue"), "{port}");
+}
+
+#[test]
 fn many_skills_keep_to_the_budget_and_one_left_off_can_be_called() {
     let rig = Rig::new("");
     (100..600).for_each(|n| save(&rig, &format!("skill-{n}"), &format!("{} {n}", "word ".repeat(99))));
