@@ -34,6 +34,8 @@ pub struct Brief {
     pub other_hooks: Vec<Digest>,
     /// The same for its MCP servers, by the rule that names each.
     pub servers: BTreeMap<String, Digest>,
+    /// The project's hooks and servers must run in a copy of a trusted commit, which a worker does not have.
+    pub is_pinned: bool,
 }
 
 #[derive(Serialize, Deserialize)]

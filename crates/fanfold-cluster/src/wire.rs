@@ -1,6 +1,6 @@
 //! What a run and its workers say to each other.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fanfold_core::{Activity, Ban, Bill, Cost, Digest, Footprint, Halt, Job, Turn};
 use fanfold_workspace::Bundle;
@@ -31,6 +31,15 @@ pub(crate) struct Files {
 /// A [`Ban`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Rule(String, bool, String, PathBuf);
+
+impl Rule {
+    /// For a repository that was at `from`, and is at `to`.
+    pub fn rebase(&mut self, from: &Path, to: &Path) {
+        if let Ok(inside) = self.3.strip_prefix(from) {
+            self.3 = to.components().chain(inside.components()).collect();
+        }
+    }
+}
 
 impl From<&Ban> for Rule {
     fn from(Ban { rule, asks, source, root }: &Ban) -> Self {

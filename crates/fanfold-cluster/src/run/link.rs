@@ -78,7 +78,7 @@ impl Link {
         let name = Digest::of(&brief).to_string();
         persist(|| channel.put(&name, &brief)).await?;
         Ok(Self {
-            shipping: Shipping::new(&folder.join("depot"), setup.custodian.clone())?,
+            shipping: Shipping::new(&folder.join("depot"), &setup.notes(), setup.custodian.clone())?,
             custodian: setup.custodian.clone(),
             brief: Digest::of(&brief),
             leg: fastrand::u64(..),

@@ -12,8 +12,10 @@ use std::{
 
 use async_trait::async_trait;
 use fanfold_core::{
-    Action, Backend, Ban, Call, CallId, Denial, Halt, Host, Job, Pause, Plan, Policy, Refusal, RunState, ToolRule,
+    Action, Backend, Ban, Call, CallId, Cause, Denial, Failure, Halt, Host, Job, Pause, Plan, Policy, Refusal,
+    RunState, ToolRule,
 };
+use fanfold_workspace::Sender;
 use follower::Follower;
 use link::Link;
 pub use link::{discard, has_traces};
@@ -45,6 +47,13 @@ pub struct ClusterSetup {
     pub custodian: Arc<dyn Custodian>,
     /// Does the calls that stay on this machine.
     pub local: Arc<dyn Backend>,
+}
+
+impl ClusterSetup {
+    /// For what later legs must know of the files and commits that this one made.
+    fn notes(&self) -> PathBuf {
+        self.folder.join("shipped")
+    }
 }
 
 /// Serves one leg of a run.
@@ -111,6 +120,12 @@ impl Backend for Cluster {
             if pool.is_some() {
                 return Box::pin(Follower::post(link, &job, host)).await;
             }
+        }
+        if let Some(Action::Write { path, text }) = job.call.step.as_deref() {
+            let path: PathBuf = job.workspace.join(path).components().collect();
+            Sender::note_written(&self.setup.notes(), &path, text.as_bytes()).map_err(|error| {
+                Failure::new(Cause::StepError, format!("the run's folder cannot be written: {error}"))
+            })?;
         }
         self.setup.local.run(job, host).await
     }

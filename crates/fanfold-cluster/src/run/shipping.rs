@@ -8,7 +8,7 @@ use std::{
 };
 
 use fanfold_core::{Cause, Denial, Failure, Job, excerpt};
-use fanfold_workspace::{Bundle, Depot, Landing, Sender, top_folder};
+use fanfold_workspace::{Bundle, Depot, GitError, Landing, Sender, top_folder};
 use tokio::sync::Mutex;
 
 use super::Custodian;
@@ -31,9 +31,9 @@ struct Dock {
 }
 
 impl Shipping {
-    pub fn new(folder: &Path, custodian: Arc<dyn Custodian>) -> Result<Self, Fault> {
+    pub fn new(folder: &Path, notes: &Path, custodian: Arc<dyn Custodian>) -> Result<Self, Fault> {
         let depot = Depot::open(folder).map_err(Fault::lasting)?;
-        let dock = Dock { sender: Sender::new(depot.clone()), unsent: Vec::new(), latest: None };
+        let dock = Dock { sender: Sender::new(depot.clone(), notes), unsent: Vec::new(), latest: None };
         Ok(Self { depot, custodian, dock: Arc::new(Mutex::new(dock)) })
     }
 
@@ -56,7 +56,7 @@ impl Shipping {
         Ok((files?, lack))
     }
 
-    /// Makes a worker's changes, except those that the job could not have made here, for which it gives the denials.
+    /// Makes a worker's changes and commits, except those that the job could not have made here, for which it gives the denials.
     pub async fn land(&self, job: &Job, bundle: Bundle, conflicts: &Path) -> Result<Vec<Denial>, Failure> {
         let kept = conflicts.join(format!("{}-{}.patch", job.id, job.attempt));
         let job = Job { turns: Vec::new(), earlier: Vec::new(), ..job.clone() };
@@ -65,8 +65,13 @@ impl Shipping {
         blocking(move || {
             let (denial, mut denials) = (custodian.writable(&job), Vec::new());
             let mut allowed = |path: &Path| denial(path).map(|denial| denials.push(denial)).is_none();
-            let cause = match dock.sender.land(&top_folder(&job.workspace), &bundle, &mut allowed) {
-                Ok(Landing::Landed) => return Ok(denials),
+            let top = top_folder(&job.workspace);
+            let cause = match dock.sender.land(&top, &bundle, &mut allowed) {
+                Ok(Landing::Landed) => {
+                    let objection = |path: &Path| Some(denial(&top.join(path))?.reason);
+                    denials.extend(dock.sender.land_commits(&top, &bundle.commit, &objection).err().map(not_kept));
+                    return Ok(denials);
+                }
                 Ok(Landing::Conflict(paths)) => {
                     let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
                     format!("somebody else has changed {} meanwhile", excerpt(&names.join(", "), NAMES_CHARACTERS))
@@ -85,6 +90,11 @@ impl Shipping {
         })
         .await
     }
+}
+
+fn not_kept(cause: GitError) -> Denial {
+    let reason = format!("what it staged or committed on its worker was not kept, though its files were: {cause}");
+    Denial { tool: "Bash".into(), reason, needs: None }
 }
 
 impl Dock {

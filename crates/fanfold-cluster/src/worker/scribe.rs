@@ -22,8 +22,6 @@ use crate::{
 /// How long a call keeps its slot while it waits for money, which does not come while the run is away.
 const MONEY_PATIENCE: Duration = Duration::from_secs(30);
 
-const COMMITS_STAY: &str = "it committed on a worker, and only the changes to files have come back";
-
 pub(super) struct Scribe<'a> {
     channel: &'a Channel,
     posting: &'a str,
@@ -122,9 +120,6 @@ impl<'a> Scribe<'a> {
                 }
             }
             if let Some(Bench { replica, home, .. }) = &bench {
-                if closed && replica.has_moved() {
-                    reports.insert(0, Report::Notice(COMMITS_STAY.into()));
-                }
                 reports = rehome(reports, replica.top(), home)?;
             }
             if !reports.is_empty() {

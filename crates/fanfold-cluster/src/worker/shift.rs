@@ -223,6 +223,7 @@ impl Shift<'_> {
         if workspace.canonicalize().ok().as_ref() != Some(&workspace) {
             return Err(Fault::lasting("the workspace is a link"));
         }
+        ticket.bans.iter_mut().for_each(|ban| ban.rebase(&files.top, replica.top()));
         ticket = rehome(ticket, &files.top, replica.top())?;
         ticket.job.workspace.clone_from(&workspace);
         Ok((ticket, outfit, Some(Bench { replica, workspace, home: files.top })))

@@ -1,84 +1,169 @@
-//! What a replica needs besides files for `git log` and `git diff` to work there. It is a snapshot's commit message.
+//! What a replica needs besides files for git to work there. It is a snapshot's commit message.
 
-use std::{collections::BTreeSet, fs, io, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::Write,
+    path::Path,
+};
 
 use super::{Depot, commit_id, lay_out};
-use crate::{GitError, Repository, exact::read_settings};
+use crate::{Git, GitError, Repository, entries, exact::read_settings, git::parse_refs, store::copy_with_time};
 
-/// Lines that each begin with the name of the file in a git directory that they belong in.
+/// Lines that each begin with their kind, which for most is the file in a git directory that they belong in.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct History(pub String);
 
 const FILES: [&str; 4] = ["HEAD", "packed-refs", "shallow", "info/exclude"];
+/// Where the index differs from `HEAD`, as `update-index --index-info` reads it.
+const STAGED: &str = "staged";
+/// Tracked files that stay behind, which git must not take for deleted.
+const WITHHELD: &str = "withheld";
+/// Who commits.
+const USER: &str = "user";
 
 impl History {
-    /// The checked-out commit, branches and tags. Never the config, which may hold a login, nor the stash.
-    pub fn of(repository: &Repository) -> Result<Self, GitError> {
-        let (_, listed) = repository.git().ask(&["show-ref", "--head", "--dereference"], &[])?;
-        let (mut head, mut refs) = (None, std::collections::BTreeMap::new());
-        let listed = String::from_utf8_lossy(&listed);
-        for (id, name) in listed.lines().filter_map(|line| line.split_once(' ')) {
-            if name == "HEAD" {
-                head = Some(id);
-            } else if ["refs/heads/", "refs/remotes/", "refs/tags/"].iter().any(|kind| name.starts_with(kind)) {
-                // What a tag leads to comes after the tag, and takes its place.
-                refs.insert(name.trim_end_matches("^{}"), id);
-            }
-        }
+    /// The checked-out commit, branches, tags, and what is staged of the `wanted` files. Never the config, which may
+    /// hold a login, nor the stash.
+    pub fn of(repository: &Repository, wanted: &dyn Fn(&Path) -> bool) -> Result<Self, GitError> {
+        let git = repository.git();
+        let mut refs = parse_refs(&String::from_utf8_lossy(&git.ask(&["show-ref", "--head"], &[])?.1));
+        let Some(head) = refs.remove("HEAD") else { return Ok(Self::default()) };
+        refs.retain(|name, _| ["refs/heads/", "refs/remotes/", "refs/tags/"].iter().any(|kind| name.starts_with(kind)));
         let read = |folder: &Path, name| read_settings(&folder.join(name)).unwrap_or_default();
         let named = read(&repository.git_dir, "HEAD");
         let on_branch = named.trim().strip_prefix("ref: ").is_some_and(|name| refs.contains_key(name));
-        let texts = [
-            if on_branch { named.clone() } else { head.unwrap_or_default().to_owned() },
-            refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect(),
-            read(&repository.common_dir, "shallow"),
-            read(&repository.common_dir, "info/exclude"),
-        ];
-        let lines =
-            FILES.iter().zip(&texts).flat_map(|(file, text)| text.lines().map(move |it| format!("{file} {it}\n")));
-        Ok(Self(lines.collect()))
+
+        let changes =
+            git.run(&["diff-index", "--cached", "--ita-invisible-in-index", "--diff-filter=u", "-z", &head])?;
+        let changes: Vec<_> = entries(&changes).collect();
+        let staged = changes.as_chunks().0.iter().filter_map(|[fields, path]| {
+            let (fields, path) = (str::from_utf8(fields).ok()?, one_line(path)?);
+            let [_, mode, _, id, _] = fields.split(' ').collect::<Vec<_>>()[..] else { return None };
+            wanted(&repository.root.join(path)).then(|| format!("{mode} {id}\t{path}"))
+        });
+        Ok(Self::default()
+            .with("HEAD", [if on_branch { named.trim() } else { &head }])
+            .with("packed-refs", refs.iter().map(|(name, id)| format!("{id} {name}")))
+            .with("shallow", read(&repository.common_dir, "shallow").lines())
+            .with("info/exclude", read(&repository.common_dir, "info/exclude").lines())
+            .with(STAGED, staged))
     }
 
-    fn lines(&self, file: &str) -> impl Iterator<Item = &str> {
-        self.0.lines().filter_map(move |line| line.strip_prefix(file)?.strip_prefix(' '))
+    /// With what only the workspace's own machine knows: the name to commit under, and the files that stay there.
+    pub fn with_remarks<'a>(self, user: &str, withheld: impl Iterator<Item = &'a Path>) -> Self {
+        let withheld = withheld.filter_map(|path| one_line(path.as_os_str().as_encoded_bytes()));
+        self.with(USER, user.lines()).with(WITHHELD, withheld)
     }
 
-    fn file(&self, file: &str) -> String {
-        self.lines(file).map(|line| format!("{line}\n")).collect()
+    fn with(mut self, kind: &str, lines: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.0.extend(lines.into_iter().map(|line| format!("{kind} {}\n", line.as_ref())));
+        self
+    }
+
+    fn lines(&self, kind: &str) -> impl Iterator<Item = &str> {
+        self.0.lines().filter_map(move |line| line.strip_prefix(kind)?.strip_prefix(' '))
+    }
+
+    fn joined(&self, kind: &str, end: char) -> String {
+        self.lines(kind).map(|line| format!("{line}{end}")).collect()
     }
 
     pub fn has_commits(&self) -> bool {
         self.lines("HEAD").next().is_some()
     }
 
-    /// The commits that its names stand for.
-    pub fn tips(&self, depot: &Depot) -> Result<BTreeSet<String>, GitError> {
-        let ids = self.lines("HEAD").chain(self.lines("packed-refs")).filter_map(|line| line.split(' ').next());
-        let ids: String = ids.filter(|id| *id != "ref:").map(|id| format!("{id}\n")).collect();
-        let kinds = depot.git().feed(&["cat-file", "--batch-check=%(objecttype) %(objectname)"], ids.as_bytes())?;
-        let kinds = String::from_utf8_lossy(&kinds);
-        if kinds.lines().any(|line| line.ends_with(" missing")) {
-            return Err(GitError("the repository's commits cannot be read".into()));
-        }
-        Ok(kinds.lines().filter_map(|line| line.strip_prefix("commit ")).map(str::to_owned).collect())
+    /// Whether both have the same `HEAD`, references and index.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        ["HEAD", "packed-refs", STAGED].iter().all(|kind| self.lines(kind).eq(other.lines(kind)))
     }
 
-    /// Makes a git directory that borrows its objects from `depot`.
-    pub fn write(&self, git_dir: &Path, depot: &Depot) -> io::Result<()> {
-        lay_out(git_dir)?;
-        fs::write(git_dir.join("config"), "[core]\n\trepositoryformatversion = 0\n")?;
-        fs::write(
-            git_dir.join("objects/info/alternates"),
-            depot.folder.join("objects").as_os_str().as_encoded_bytes(),
-        )?;
-        let texts = FILES.into_iter().map(|file| (file, self.file(file))).filter(|(_, text)| !text.is_empty());
-        texts.into_iter().try_for_each(|(file, text)| fs::write(git_dir.join(file), text))
+    /// A reference's full name, or a commit.
+    pub fn head(&self) -> &str {
+        self.lines("HEAD").next().unwrap_or_default().trim_start_matches("ref: ")
+    }
+
+    pub fn refs(&self) -> BTreeMap<String, String> {
+        parse_refs(&self.joined("packed-refs", '\n'))
+    }
+
+    /// Every object that it names.
+    pub fn objects(&self) -> BTreeSet<&str> {
+        let named = self.lines("HEAD").chain(self.lines("packed-refs")).filter_map(|line| line.split(' ').next());
+        let staged = self.lines(STAGED).filter_map(|line| line.strip_prefix("100").or(line.strip_prefix("120")));
+        named.filter(|id| *id != "ref:").chain(staged.filter_map(|line| line.split([' ', '\t']).nth(1))).collect()
+    }
+
+    /// Those objects: the commits that they lead to, and the tags and files among them.
+    pub fn tips(&self, depot: &Depot) -> Result<(BTreeSet<String>, BTreeSet<String>), GitError> {
+        let ids: String = self.objects().iter().map(|id| format!("{id}\n{id}^{{}}\n")).collect();
+        let kinds = depot.git().feed(&["cat-file", "--batch-check=%(objecttype) %(objectname)"], ids.as_bytes())?;
+        let (mut commits, mut others) = (BTreeSet::new(), BTreeSet::new());
+        for line in String::from_utf8_lossy(&kinds).lines() {
+            match line.split_once(' ') {
+                Some(("commit", id)) => commits.insert(id.to_owned()),
+                Some(("tag" | "tree" | "blob", id)) => others.insert(id.to_owned()),
+                _ => return Err(GitError("the repository's commits cannot be read".into())),
+            };
+        }
+        Ok((commits, others))
+    }
+
+    /// A pack of what it names and `before` lacks, and of `more` lines for `git rev-list`.
+    pub fn pack_since(&self, before: &Self, more: &str, git: &Git) -> Result<Vec<u8>, GitError> {
+        let (own, known) = (self.objects(), before.objects());
+        let new = own.difference(&known).map(|id| Ok(format!("{}\n", commit_id(id)?)));
+        let walk: String = new.chain(known.iter().map(|id| Ok(format!("^{id}\n")))).collect::<Result<_, GitError>>()?;
+        git.feed(&["pack-objects", "--quiet", "--revs", "--stdout"], (walk + more).as_bytes())
+    }
+
+    /// Sets the index that `git` uses.
+    pub fn stage(&self, git: &Git) -> Result<(), GitError> {
+        let head = self.refs().remove(self.head()).unwrap_or_else(|| self.head().to_owned());
+        git.run(&["read-tree", "--reset", commit_id(&head)?])?;
+        match self.joined(STAGED, '\0') {
+            staged if staged.is_empty() => Ok(()),
+            staged => git.feed(&["update-index", "-z", "--index-info"], staged.as_bytes()).map(drop),
+        }
+    }
+
+    /// Makes the git directory of `top`, which borrows its objects from `depot`. `origin` has the remarks.
+    pub fn write(&self, top: &Path, depot: &Depot, index: &Path, origin: &Self) -> Result<(), GitError> {
+        let git_dir = top.join(".git");
+        lay_out(&git_dir)?;
+        let user = origin.lines(USER).filter_map(|line| line.strip_prefix("user.")?.split_once(' '));
+        let user: String = user
+            .map(|(key, value)| format!("{key}=\"{}\"\n", value.replace('\\', r"\\").replace('"', "\\\"")))
+            .collect();
+        fs::write(git_dir.join("config"), format!("[core]\nrepositoryformatversion=0\n[user]\n{user}"))?;
+        let objects = depot.folder.join("objects");
+        fs::write(git_dir.join("objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;
+        for (file, text) in FILES.map(|file| (file, self.joined(file, '\n'))).iter().filter(|(_, it)| !it.is_empty()) {
+            fs::write(git_dir.join(file), text)?;
+        }
+        // Beginning from an index of the same files spares the first `git status` from reading them all.
+        copy_with_time(index, &git_dir.join("index"))?;
+        let git = Git::new(&git_dir, top);
+        self.stage(&git)?;
+        if origin.lines(WITHHELD).next().is_some() {
+            let (tracked, withheld) = (git.run(&["ls-files", "-z"])?, origin.lines(WITHHELD).collect::<BTreeSet<_>>());
+            let marked = entries(&tracked).filter_map(one_line).filter(|path| withheld.contains(path));
+            let marked: String = marked.flat_map(|path| [path, "\0"]).collect();
+            git.feed(&["update-index", "--skip-worktree", "-z", "--stdin"], marked.as_bytes())?;
+        }
+        Ok(())
     }
 }
 
+fn one_line(path: &[u8]) -> Option<&str> {
+    str::from_utf8(path).ok().filter(|path| !path.contains(['\n', '\r']))
+}
+
 impl Depot {
-    pub(super) fn history_of(&self, commit: &str) -> Result<History, GitError> {
-        let object = self.git().run(&["cat-file", "commit", commit_id(commit)?])?;
+    /// `revision` is a snapshot's id, perhaps with a `^` for the one before it.
+    pub(super) fn history_of(&self, revision: &str) -> Result<History, GitError> {
+        commit_id(revision.trim_end_matches('^'))?;
+        let object = self.git().run(&["cat-file", "commit", revision])?;
         Ok(History(String::from_utf8_lossy(&object).split_once("\n\n").unwrap_or_default().1.to_owned()))
     }
 
@@ -92,7 +177,7 @@ impl Depot {
         let known = fs::read_to_string(&path).unwrap_or_default();
         let new: String = lines.filter(|new| !known.lines().any(|it| it == *new)).map(|it| format!("{it}\n")).collect();
         if !new.is_empty() {
-            io::Write::write_all(&mut fs::File::options().create(true).append(true).open(path)?, new.as_bytes())?;
+            fs::File::options().create(true).append(true).open(path)?.write_all(new.as_bytes())?;
         }
         Ok(())
     }

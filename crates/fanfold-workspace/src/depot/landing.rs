@@ -71,13 +71,13 @@ impl Sender {
             return Ok(Landing::Conflict(conflicts));
         }
         for Change { path, before, after } in writes {
+            if let Node::File { bytes, .. } = &after {
+                Self::note_written(&self.notes, &top.join(&path), bytes)?;
+            }
             if Node::at(&top.join(&path))? != before {
                 return Ok(Landing::Conflict(vec![path]));
             }
             after.put(top, &path).map_err(|error| GitError(format!("cannot write {}: {error}", path.display())))?;
-            if let Some(source) = self.sources.get_mut(top) {
-                source.mirror.also.insert(path);
-            }
         }
         Ok(Landing::Landed)
     }
@@ -86,8 +86,8 @@ impl Sender {
 impl Depot {
     fn changes(&self, commit: &str) -> Result<Vec<Change>, GitError> {
         let garbled = || GitError("a snapshot holds something other than files under its folder".into());
-        let listed =
-            self.git().run(&["diff-tree", "-r", "-z", "--no-renames", "--no-commit-id", commit_id(commit)?])?;
+        let before = format!("{}^", commit_id(commit)?);
+        let listed = self.git().run(&["diff-tree", "-r", "-z", "--no-renames", &before, commit])?;
         let listed: Vec<_> = entries(&listed).collect();
         let (mut rows, mut ids) = (Vec::new(), String::new());
         for [fields, path] in listed.as_chunks().0 {

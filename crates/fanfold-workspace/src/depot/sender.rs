@@ -21,17 +21,23 @@ pub struct Bundle {
 
 pub struct Sender {
     pub(super) depot: Depot,
+    /// A folder that outlasts the depot.
+    pub(super) notes: PathBuf,
     /// Snapshots, each of whose bundles needs only the one before.
     chain: Vec<String>,
-    pub(super) sources: HashMap<PathBuf, Source>,
+    sources: HashMap<PathBuf, Source>,
     /// The history cannot be bundled, as in a partial clone, so files go alone.
     without_history: Option<GitError>,
 }
 
-pub(super) struct Source {
-    pub mirror: Mirror,
+struct Source {
+    mirror: Mirror,
     history: Option<History>,
     tracked: BTreeSet<PathBuf>,
+    /// The settings for the name to commit under.
+    user: String,
+    /// How much of the list of written files it has taken in.
+    noted: u64,
     /// The latest tree, and the chain that ends in it.
     latest: Option<(String, Vec<String>)>,
 }
@@ -46,8 +52,8 @@ pub fn top_folder(workspace: &Path) -> PathBuf {
 }
 
 impl Sender {
-    pub fn new(depot: Depot) -> Self {
-        Self { depot, chain: Vec::new(), sources: HashMap::new(), without_history: None }
+    pub fn new(depot: Depot, notes: &Path) -> Self {
+        Self { depot, notes: notes.into(), chain: Vec::new(), sources: HashMap::new(), without_history: None }
     }
 
     /// Why snapshots go without the repository's history, if they do.
@@ -65,30 +71,35 @@ impl Sender {
         if self.sources.len() >= MOST_SOURCES {
             self.sources.clear();
         }
+        let repository = Repository::at(top);
         let mut source = self.sources.remove(top).unwrap_or_else(|| Source {
             mirror: Mirror::new(&self.depot, top),
             history: None,
             tracked: BTreeSet::new(),
+            user: repository.as_ref().map_or_default(user_settings),
+            noted: 0,
             latest: None,
         });
-        let repository = Repository::at(top);
-        let history = repository.as_ref().map(History::of).transpose()?.unwrap_or_default();
+        let history = repository.as_ref().map(|it| History::of(it, wanted)).transpose()?.unwrap_or_default();
         if let (Some(repository), true) = (&repository, source.history.as_ref() != Some(&history)) {
-            source.tracked = paths(&repository.git().run(&["ls-files", "-z"])?).map(|path| top.join(path)).collect();
-            source
-                .mirror
-                .also
-                .extend(source.tracked.iter().filter_map(|path| Some(path.strip_prefix(top).ok()?.into())));
+            source.tracked = paths(&repository.git().run(&["ls-files", "-z"])?).map(Path::to_owned).collect();
+            source.mirror.also.extend(source.tracked.iter().cloned());
             source.latest = None;
             let objects = repository.common_dir.join("objects");
             self.depot.add_lines("objects/info/alternates", objects.to_str().into_iter())?;
             self.depot.note_shallow(&history)?;
         }
-        let Source { mirror, tracked, .. } = &mut source;
-        let tree = mirror.tree(&|path| wanted(path) && (!holds_secrets(path) || tracked.contains(path)))?;
-        let (chain, bundle) = match source.latest.take().filter(|(latest, _)| *latest == tree) {
+        let Source { mirror, tracked, user, noted, latest, .. } = &mut source;
+        mirror.also.extend(self.written_since(noted, top)?);
+        let is_tracked = |path: &Path| path.strip_prefix(top).is_ok_and(|path| tracked.contains(path));
+        let tree = mirror.tree(&|path| wanted(path) && (!holds_secrets(path) || is_tracked(path)))?;
+        let (chain, bundle) = match latest.take().filter(|(latest, _)| *latest == tree) {
             Some((_, chain)) => (chain, None),
-            None => self.extend(&tree, &history).map(|bundle| (self.chain.clone(), Some(bundle)))?,
+            None => {
+                let withheld = tracked.difference(&mirror.files).filter(|path| !wanted(&top.join(path)));
+                let bundle = self.extend(&tree, &history.clone().with_remarks(user, withheld.map(PathBuf::as_path)))?;
+                (self.chain.clone(), Some(bundle))
+            }
         };
         self.sources
             .insert(top.into(), Source { history: Some(history), latest: Some((tree, chain.clone())), ..source });
@@ -100,10 +111,8 @@ impl Sender {
             self.chain.truncate(1);
         }
         let (depot, known) = (&self.depot, self.chain.last().map(String::as_str));
-        let bundle = |history: &History| {
-            let tips = history.tips(depot)?;
-            depot.bundle(depot.commit(tree, known.into_iter().chain(tips.iter().map(|it| &**it)), &history.0)?, known)
-        };
+        let sent = known.map(|commit| depot.history_of(commit)).transpose()?;
+        let bundle = |history: &History| depot.snapshot(tree, history, known.zip(sent.as_ref()));
         let whole = self.without_history.take().map_or_else(|| bundle(history), Err);
         let bundle = whole.or_else(|error| {
             self.without_history = Some(error);
@@ -112,6 +121,10 @@ impl Sender {
         self.chain.push(bundle.commit.clone());
         Ok(bundle)
     }
+}
+
+fn user_settings(repository: &Repository) -> String {
+    repository.git().as_user().text(&["config", "--get-regexp", r"^user\.(name|email)$"]).unwrap_or_default()
 }
 
 /// Such a file is meant to be ignored, and a folder with no `.gitignore` must not give it away.

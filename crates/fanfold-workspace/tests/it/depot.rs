@@ -25,7 +25,7 @@ impl Pair {
         let scratch = Tree::new();
         let [near, depot] = ["near", "far"].map(|name| Depot::open(&scratch.at(name)).unwrap());
         let replica = Replica::create(&depot, &scratch.at("replica")).unwrap();
-        Self { home, sender: Sender::new(near), depot, replica, _scratch: scratch }
+        Self { home, sender: Sender::new(near, &scratch.at("notes")), depot, replica, _scratch: scratch }
     }
 
     /// Gives the bytes that it took.

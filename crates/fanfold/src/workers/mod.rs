@@ -104,6 +104,7 @@ impl Custodian for Keeper {
             guard_hooks: hooks(HookEvent::PreToolUse).collect(),
             other_hooks: hooks(HookEvent::PostToolUse).collect(),
             servers: site.servers.iter().map(|server| (server.config.rule(), server_digest(&server.config))).collect(),
+            is_pinned: settings.config_from.is_some(),
         }
     }
 

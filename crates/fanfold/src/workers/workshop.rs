@@ -147,7 +147,12 @@ impl Fittings {
     fn add_guards(&self, job: &Job, guards: &mut Guards, host: &dyn Host) -> Result<Vec<Arc<Server>>, String> {
         let Self { machine, ceiling, brief, .. } = self;
         let project = project_at(&job.workspace, machine);
-        let files = settings_files(&project, &job.workspace, machine, ceiling.hooks).map_err(told)?;
+        let files =
+            settings_files(&project, &job.workspace, machine, ceiling.hooks && !brief.is_pinned).map_err(told)?;
+        let remedy = |flag| match brief.is_pinned {
+            true => "resume with --no-nats, since a worker cannot keep to --config-from".to_owned(),
+            false => format!("start the worker with {flag}"),
+        };
         for file in &files {
             guards.bans.extend(file.bans.iter().filter(|_| file.is_users).cloned());
             let is_the_runs = |digest| brief.guard_hooks.contains(&digest) || brief.other_hooks.contains(&digest);
@@ -157,19 +162,18 @@ impl Fittings {
         }
         let is_missing = |digest| guards.hooks.iter().all(|hook| hook_digest(hook) != digest);
         if brief.guard_hooks.iter().copied().any(is_missing) {
-            return Err(
-                "the run has a PreToolUse hook that this worker would not run; for a project's hook, start the \
-                        worker with --allow-hooks, and for one of your own, put it in the worker's \
-                        ~/.claude/settings.json"
-                    .into(),
-            );
+            return Err(format!(
+                "the run has a PreToolUse hook that this worker would not run; for a project's hook, {}, and for one \
+                 of your own, put it in the worker's ~/.claude/settings.json",
+                remedy("--allow-hooks")
+            ));
         }
         if brief.other_hooks.iter().copied().any(is_missing) {
             host.notice("its worker does not run all of the run's PostToolUse hooks; see --allow-hooks".into());
         }
 
         let mut servers = Vec::new();
-        if ceiling.servers && !brief.servers.is_empty() {
+        if ceiling.servers && !brief.is_pinned && !brief.servers.is_empty() {
             servers.extend(
                 mcp_files(&project, &job.workspace, &files).map_err(told)?.into_iter().flat_map(|it| it.servers),
             );
@@ -180,8 +184,8 @@ impl Fittings {
             brief.servers.keys().filter(is_wanted).find(|it| servers.iter().all(|own| own.rule() != **it))
         {
             return Err(format!(
-                "the run has an MCP server that this worker would not start; start the worker with --allow-mcp, or \
-                 pass --without {rule} to the run"
+                "the run has an MCP server that this worker would not start; {}, or pass --without {rule} to the run",
+                remedy("--allow-mcp")
             ));
         }
         guards.server_scripts =

@@ -186,6 +186,11 @@ impl<'a> Follower<'a> {
             self.ending = Some(ending.ok_or(Fault::Gone)?);
         } else if self.behind {
             match link.channel.next(&mark.posting, mark.cursor).await? {
+                // Its turns may repeat those that are in the journal, so the call is posted afresh by a resume.
+                Some((_, entry)) if entry.after != mark.cursor => {
+                    self.host.post(None, self.orders.allowance(&mark.account));
+                    return Err(Fault::lasting("the NATS server has lost part of this run's stream; resume the run"));
+                }
                 Some((sequence, entry)) => self.apply(sequence, entry).await?,
                 None => self.behind = false,
             }

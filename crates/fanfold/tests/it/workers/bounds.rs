@@ -93,3 +93,32 @@ fn what_a_local_agent_could_not_write_is_not_applied() {
     team.launch(&[]).says("somebody else has changed .env").expect_code(1);
     assert_eq!(team.read(".env"), "made-up");
 }
+
+#[test]
+fn a_hook_from_a_pinned_commit_is_not_run_from_the_checkout() {
+    let Some(team) = Team::new(r"return await agent('work\nBash true')") else { return };
+    let hook = json!([{ "matcher": "Bash", "hooks": [{ "type": "command", "command": "exit 0" }] }]);
+    team.write(".claude/settings.json", json!({ "hooks": { "PreToolUse": hook } }).to_string());
+    team.git(&["add", "--all"]);
+    team.git(&["commit", "--message=Guard"]);
+    team.run(&["trust", "--yes", "--config-from", "main"]).expect_code(0);
+    let _worker = team.hire(&["--allow-hooks"]);
+    team.launch(&["--config-from", "main"]).expect_code(4).says("cannot keep to --config-from");
+}
+
+#[test]
+fn a_read_only_call_changes_nothing_and_the_workers_own_deny_rules_hold() {
+    let Some(team) = Team::new(
+        r"await agent('look\nBash echo x > x', { readOnly: true })
+        return await agent('read\nBash cat plan\nReport')",
+    ) else {
+        return;
+    };
+    team.write("plan", "made-up");
+    let machine = team.machine();
+    machine.write(machine.home().join(".claude/settings.json"), r#"{"permissions": {"deny": ["Read(./plan)"]}}"#);
+    let _worker = team.hire_on(machine, &[]);
+    let result = team.launch(&[]).result();
+    assert!(!result.to_string().contains("made-up") && !team.workspace().join("x").exists(), "{result}");
+    assert_eq!(team.read("plan"), "made-up");
+}

@@ -1,6 +1,8 @@
 //! Runs on workers, through a real nats-server. The run and each worker have a machine of their own.
 
 mod bounds;
+mod chaos;
+mod commits;
 mod faults;
 mod files;
 mod money;

@@ -1,0 +1,72 @@
+//! The run, its workers and the server are killed at seeded moments, again and again.
+
+use fanfold_testkit::{Request, Response, wait_until};
+use serde_json::json;
+
+use super::Team;
+use crate::rig::{Expect, items, title};
+
+const AGENTS: usize = 4;
+const LINES: usize = 4;
+const SCRIPT: &str = "return await pipeline([1, 2, 3, 4], n => agent(`item ${n}`), async (name, n) => {
+    await fanfold.sh(`echo end >> ${n}.txt`)
+    return name
+})";
+
+/// Adds and commits one line after another. A command that a worker's death cut off has left no trace, so it goes again.
+fn diligent(request: &Request) -> Response {
+    let done = request.all_tool_results().iter().filter(|result| result.text.trim() == "done").count();
+    let file = format!("{}.txt", title(request).trim_start_matches("item "));
+    let command = format!("echo {done} >> {file} && git add {file} && git commit -qm '{file} {done}' && echo done");
+    if done < LINES { Response::tool("Bash", json!({ "command": command })) } else { Response::text(title(request)) }
+}
+
+/// `FANFOLD_CHAOS_SEEDS=50` makes a longer search.
+#[test]
+fn no_turn_bill_change_or_commit_is_lost_or_applied_twice() {
+    let seeds = std::env::var("FANFOLD_CHAOS_SEEDS").map_or(1, |count| count.parse().unwrap());
+    (0..seeds).for_each(survive);
+}
+
+fn survive(seed: u64) {
+    let Some(mut team) = Team::new(SCRIPT) else { return };
+    team.model(diligent);
+    let (mut random, mut kills) = (fastrand::Rng::with_seed(seed), Vec::new());
+    let (mut workers, mut run) = (vec![team.hire(&[]), team.hire(&[])], team.begin(&[]));
+    while kills.len() < 8 {
+        let seen = team.server.tally().requests + random.usize(1..4);
+        wait_until(|| team.server.tally().requests >= seen || run.has_ended());
+        // It waits for nothing, and only spreads the kills over the steps of a turn.
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(..150)));
+        if run.has_ended() {
+            break;
+        }
+        let victim = random.choice(["run", "run", "run", "worker", "worker", "server"]).unwrap();
+        match victim {
+            "run" => {
+                run.kill();
+                run = team.spawn(&["resume", "--json"]);
+            }
+            "worker" => {
+                workers.swap_remove(random.usize(..2)).process.kill();
+                workers.push(team.hire(&[]));
+            }
+            _ => team.nats[0].restart(),
+        }
+        kills.push(victim);
+    }
+    println!("seed {seed}: {kills:?}");
+
+    let report = run.wait().report(0);
+    assert_eq!((&report["result"], &report["denials"]), (&json!(items(AGENTS)), &json!([])));
+    (1..=AGENTS).for_each(|n| assert_eq!(team.read(format!("{n}.txt")), "0\n1\n2\n3\nend\n"));
+    assert_eq!(team.git(&["rev-list", "--count", "HEAD"]).trim(), (AGENTS * LINES + 1).to_string());
+    assert_eq!(team.git(&["diff", "--cached"]), "");
+
+    let [cost, lost] = ["costUsd", "lostUsd"].map(|name| report["usage"][name].as_f64().unwrap_or_default());
+    let (tally, lost_workers) = (team.server.tally(), kills.iter().filter(|it| **it == "worker").count());
+    assert!(cost <= tally.bill.dollars() && tally.bill.dollars() <= cost + lost, "{report} {tally:?}");
+    assert!(tally.requests <= AGENTS * (LINES + 1 + lost_workers), "{tally:?}");
+    assert!(lost == 0.0 || lost_workers > 0, "{report}");
+    assert_eq!(team.nats[0].streams().len(), 1);
+}
