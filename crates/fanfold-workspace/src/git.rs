@@ -4,13 +4,15 @@ use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
     fmt,
+    fs::File,
     io::{self, Write},
     os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
+    sync::LazyLock,
 };
 
-use crate::Repository;
+use crate::{Repository, repository_root};
 
 /// With these, git starts no hook, monitor, signer, download or housekeeping, and enters no submodule.
 const SETTINGS: [&str; 11] = [
@@ -29,6 +31,9 @@ const SETTINGS: [&str; 11] = [
 /// What leads git to the user's own config.
 const USER_VARIABLES: [&str; 4] = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
 
+/// Where fanfold was started, and so where agents may write even while git works in a tree.
+static CHECKOUT: LazyLock<Option<PathBuf>> = LazyLock::new(|| repository_root(".".as_ref()));
+
 /// Who commits where the user has told git no name.
 pub(crate) const IDENTITY: (&str, &str) = ("fanfold", "fanfold@localhost");
 
@@ -37,6 +42,7 @@ pub(crate) const IDENTITY: (&str, &str) = ("fanfold", "fanfold@localhost");
 pub struct Git {
     folder: PathBuf,
     variables: Vec<(&'static str, OsString)>,
+    settings: Vec<String>,
 }
 
 /// Why something could not be done in a repository, in words for the user.
@@ -62,8 +68,10 @@ impl Git {
     pub fn new(git_dir: &Path, work_tree: &Path) -> Self {
         let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
         // An agent could have put a `git` in a folder such as `node_modules/.bin`.
-        let outside = std::env::split_paths(&path).filter(|dir| dir.is_absolute() && !dir.starts_with(work_tree));
-        Self { folder: work_tree.into(), variables: Vec::new() }
+        let is_writable =
+            |dir: &Path| dir.starts_with(work_tree) || CHECKOUT.as_ref().is_some_and(|root| dir.starts_with(root));
+        let outside = std::env::split_paths(&path).filter(|dir| dir.is_absolute() && !is_writable(dir));
+        Self { folder: work_tree.into(), variables: Vec::new(), settings: Vec::new() }
             .with("PATH", std::env::join_paths(outside).unwrap_or_default())
             .with("GIT_DIR", git_dir)
             .with("GIT_WORK_TREE", work_tree)
@@ -85,6 +93,12 @@ impl Git {
         self
     }
 
+    /// With one more setting, as `KEY=VALUE`.
+    pub(crate) fn set(mut self, setting: impl Into<String>) -> Self {
+        self.settings.push(setting.into());
+        self
+    }
+
     /// Able to commit, as the user or else as fanfold.
     pub(crate) fn signed(self) -> Result<Self, GitError> {
         if self.knows_user()? {
@@ -101,14 +115,32 @@ impl Git {
 
     /// Its objects and references are on the disk when it returns.
     pub(crate) fn durable(&self) -> Self {
-        self.clone().with("GIT_CONFIG_PARAMETERS", "'core.fsync=committed,reference'")
+        self.clone().set("core.fsync=committed,reference")
+    }
+
+    /// Each key and value in the config files that it heeds. Of two with one key, the later counts.
+    pub(crate) fn config(&self) -> Result<Vec<(String, String)>, GitError> {
+        let listing = self.run(&["config", "--list", "--show-scope", "-z"])?;
+        let fields: Vec<_> = entries(&listing).map(String::from_utf8_lossy).collect();
+        let in_files = fields.as_chunks::<2>().0.iter().filter(|[scope, _]| scope != "command");
+        Ok(in_files.filter_map(|[_, it]| it.split_once('\n')).map(|(key, value)| (key.into(), value.into())).collect())
+    }
+
+    pub(crate) fn update_index<'a>(
+        &self,
+        flags: &[&str],
+        paths: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<(), GitError> {
+        let input: Vec<_> = paths.flat_map(|path| [path, b"\0"].concat()).collect();
+        if !input.is_empty() {
+            self.feed(&[&["update-index"], flags, &["-z", "--stdin"]].concat(), &input)?;
+        }
+        Ok(())
     }
 
     /// Every reference but the stash, by its full name.
     pub(crate) fn refs(&self) -> Result<BTreeMap<String, String>, GitError> {
-        let mut refs = parse_refs(&self.text(&["for-each-ref", "--format=%(objectname) %(refname)"])?);
-        refs.remove("refs/stash");
-        Ok(refs)
+        Ok(parse_refs(&self.text(&["for-each-ref", "--format=%(objectname) %(refname)"])?))
     }
 
     /// Standard output.
@@ -124,6 +156,12 @@ impl Git {
     pub fn feed(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>, GitError> {
         let output = self.output(arguments, input)?;
         if output.status.success() { Ok(output.stdout) } else { Err(complaint(arguments, &output)) }
+    }
+
+    /// For input that may not fit in memory.
+    pub(crate) fn feed_file(&self, arguments: &[&str], input: File) -> Result<(), GitError> {
+        let output = self.command(arguments).stdin(input).output()?;
+        if output.status.success() { Ok(()) } else { Err(complaint(arguments, &output)) }
     }
 
     /// For a command that says no by exiting with 1: whether it said yes, and its standard output.
@@ -147,12 +185,18 @@ impl Git {
         Ok(tip == commit || self.ask(&["merge-base", "--is-ancestor", commit, tip], &[])?.0)
     }
 
-    fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output, GitError> {
+    fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new("git");
         command.env_clear().envs(self.variables.iter().cloned()).current_dir(&self.folder);
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
+        let settings = SETTINGS.into_iter().chain(self.settings.iter().map(String::as_str));
+        command.args(settings.flat_map(|setting| ["-c", setting])).args(arguments);
         // In a group of its own, Ctrl-C does not cut it off halfway through a checkout.
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output, GitError> {
+        let mut command = self.command(arguments);
         let started = command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() }).spawn();
         let mut child = started.map_err(|error| GitError(format!("git could not be started ({error}); install it")))?;
         let stdin = child.stdin.take();
@@ -177,8 +221,10 @@ fn complaint(arguments: &[impl AsRef<OsStr>], output: &Output) -> GitError {
     GitError(format!("git {name} failed: {}", fanfold_core::excerpt(&String::from_utf8_lossy(&output.stderr), 600)))
 }
 
+/// Leaves the stash out.
 pub(crate) fn parse_refs(listing: &str) -> BTreeMap<String, String> {
-    listing.lines().filter_map(|line| line.split_once(' ')).map(|(id, name)| (name.into(), id.into())).collect()
+    let refs = listing.lines().filter_map(|line| line.split_once(' ')).filter(|(_, name)| *name != "refs/stash");
+    refs.map(|(id, name)| (name.into(), id.into())).collect()
 }
 
 /// The entries of what a command printed with `-z`.

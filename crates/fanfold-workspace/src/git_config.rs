@@ -11,8 +11,9 @@ use crate::{Repository, exact::read_settings};
 const MAX_CONFIG_FILES: usize = 64;
 
 impl Repository {
-    /// Every config file that git may read here and every hook that it may run, whether or not they exist. Conditional
-    /// includes and overridden values count too, since a change of branch can bring them into force.
+    /// Every config file that git may read here and every hook that it may run, whether or not they exist, and the
+    /// scripts of its filters and drivers. Conditional includes and overridden values count too, since a change of
+    /// branch can bring them into force.
     pub fn trusted_paths(&self, home: Option<&Path>, user_configs: &[PathBuf]) -> BTreeSet<PathBuf> {
         let locate = |base: &Path, value: &str| match (value.strip_prefix("~/"), home) {
             (Some(rest), Some(home)) => home.join(rest),
@@ -21,7 +22,7 @@ impl Repository {
         let mut hook_folders = vec![self.common_dir.join("hooks")];
         let mut pending = vec![self.common_dir.join("config"), self.git_dir.join("config.worktree")];
         pending.extend_from_slice(user_configs);
-        let mut paths = BTreeSet::new();
+        let (mut paths, mut scripts) = (BTreeSet::new(), Vec::new());
         while let Some(file) = pending.pop().filter(|_| paths.len() < MAX_CONFIG_FILES) {
             if !paths.insert(file.clone()) {
                 continue;
@@ -31,10 +32,16 @@ impl Repository {
                     _ if value.is_empty() => {}
                     ("core", "hookspath") => hook_folders.push(locate(&self.root, &value)),
                     ("include" | "includeif", "path") => pending.push(locate(file.parent().unwrap_or(&file), &value)),
+                    ("filter", "clean" | "smudge" | "process")
+                    | ("merge", "driver")
+                    | ("diff", "textconv" | "command") => {
+                        scripts.extend(named_files(&value, &self.root));
+                    }
                     _ => {}
                 }
             }
         }
+        paths.extend(scripts);
         for mut folder in hook_folders {
             let hooks = folder.read_dir().into_iter().flatten().flatten();
             paths.extend(hooks.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink())).map(|h| h.path()));
@@ -46,6 +53,12 @@ impl Repository {
         }
         paths
     }
+}
+
+/// The files that a command names if it runs in `root`, also by way of `$(git rev-parse --show-toplevel)/FILE`.
+pub(crate) fn named_files(command: &str, root: &Path) -> impl Iterator<Item = PathBuf> {
+    let words = command.split(|character: char| character.is_whitespace() || "\"'`();|&=<>".contains(character));
+    words.flat_map(|word| [root.join(word), root.join(word.trim_start_matches('/'))]).filter(|path| path.is_file())
 }
 
 /// Each setting as section, key and value. The first two are in lower case, and subsections are dropped.

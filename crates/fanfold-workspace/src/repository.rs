@@ -14,6 +14,9 @@ const MAX_SYMBOLIC_DEPTH: usize = 5;
 /// In the git directory of a worktree that fanfold has made.
 pub(crate) const TREE_MARK: &str = "fanfold-tree";
 
+/// What the user may be in the middle of.
+const UNDER_WAY: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+
 /// One working tree. Its git directories have their links resolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repository {
@@ -58,6 +61,11 @@ impl Repository {
     pub fn lender(&self) -> Option<PathBuf> {
         let objects = self.tree_name().and_then(|_| read_settings(&self.git_dir.join("objects/info/alternates")))?;
         Path::new(objects.trim()).parent()?.canonicalize().ok().filter(|dir| is_git_directory(dir))
+    }
+
+    /// Whether a merge, rebase or the like is unfinished here. A commit from elsewhere would spoil it.
+    pub(crate) fn is_busy(&self) -> bool {
+        UNDER_WAY.iter().any(|name| self.git_dir.join(name).exists())
     }
 
     fn head(&self) -> Option<String> {

@@ -86,6 +86,9 @@ impl Trees {
                     "worktrees start from a commit, so they lack your uncommitted changes to {named}{more}"
                 ));
             }
+            if origin.repository.root.join(".gitmodules").exists() {
+                host.notice("the folders of submodules are empty in worktrees".into());
+            }
             Ok(Arc::new(Ground { pool: Pool::new(&self.setup.pools, &origin), origin, first_head, inside }))
         };
         // A tree is named after a call, so that call must keep its id whatever happens next.
@@ -98,9 +101,9 @@ impl Trees {
     }
 
     /// Records the tree, unless an earlier attempt has. Returns whether it is new.
-    async fn plant(&self, id: CallId, title: Option<&str>, base: String) -> Result<bool, GitError> {
+    async fn plant(&self, origin: &Origin, id: CallId, title: Option<&str>, base: String) -> Result<bool, GitError> {
         let record = self.record(id);
-        let branch = Tree::branch_name(&self.setup.run_id, &id.to_string(), title);
+        let branch = origin.branch_name(&self.setup.run_id, &id.to_string(), title);
         blocking(
             move || if record.exists() { Ok(false) } else { Tree::new(record, branch, base).keep().map(|()| true) },
         )
@@ -111,7 +114,8 @@ impl Trees {
         let (id, is_own) = (job.call.workspace.unwrap_or(job.id), job.call.is_isolated());
         host.progress(Activity::Queued);
         let ground = self.ground(host).await?;
-        if is_own && self.plant(id, job.call.label.as_deref(), ground.first_head.clone()).await.map_err(unavailable)? {
+        let (title, base) = (job.call.label.as_deref(), ground.first_head.clone());
+        if is_own && self.plant(&ground.origin, id, title, base).await.map_err(unavailable)? {
             // It would tell of an earlier version's work, which is in another tree.
             job.note = None;
         }

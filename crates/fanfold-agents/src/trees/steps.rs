@@ -65,7 +65,7 @@ impl Step<'_> {
                 alone(state, &self.ground, |state, _| state.tree.seal()).await?.0.tree.tip.clone()
             }
         };
-        let is_new = self.trees.plant(self.id, name, base.clone()).await?;
+        let is_new = self.trees.plant(&self.ground.origin, self.id, name, base.clone()).await?;
         // The tree that it came from has been worked on again, and it must not go on without that work.
         if let (false, Some(TreeStart::Tree(parent))) = (is_new, from) {
             if let Merge::Blocked { message, .. } = self.join(*parent, Some(self.id), None).await? {
@@ -124,7 +124,7 @@ impl Step<'_> {
             let objection = |path: &Path| toolbox.commit_objection(&origin.repository.root.join(path));
             let merge = match &mut target {
                 Some(target) => origin.merge_into_tree(id, &mut source.tree, &mut target.tree, message)?,
-                None => origin.merge_into_checkout(id, &mut source.tree, message, &objection)?,
+                None => origin.merge_into_checkout(id, &mut source.tree, &ground.first_head, message, &objection)?,
             };
             Ok((merge, source, target))
         })

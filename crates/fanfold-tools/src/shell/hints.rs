@@ -21,6 +21,8 @@ const READ_ONLY: &[&str] = &["read-only file system", "EROFS"];
 const HELD: &[&str] = &["device or resource busy", "EBUSY"];
 /// How Landlock and Seatbelt refuse.
 const REFUSED: &[&str] = &["permission denied", "operation not permitted", "EACCES", "EPERM"];
+const READ_ONLY_GIT: &str = "git is read-only during the user's own merge or rebase, and to a command that does not run \
+                             it by name; to let a script commit, begin the command with `git version &&`";
 /// Each costs a look at the file system.
 const MAX_PATHS: usize = 8;
 
@@ -49,7 +51,9 @@ pub(super) fn diagnose(bounds: &Bounds, mechanism: &Mechanism, access: Access, o
             Rejection::Denied { reason, needs } => Some((reason, needs)),
             Rejection::Failed(_) => None,
         });
+    let is_about_git = certain.is_some() && lines[index].contains(".git/") && lines[index].contains(".lock");
     hints.extend(match denied {
+        _ if is_about_git && !access.read_only => Some((READ_ONLY_GIT.into(), None)),
         Some((reason, None)) => Some((reason, None)),
         _ if bounds.setup.guards.claim.is_some() && !access.read_only => {
             Some(("this call is held to its `files`".into(), None))

@@ -6,11 +6,11 @@ use std::{
     fs::{self, File},
     io::Write,
     os::unix::ffi::OsStrExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use super::{PrivateGit, STASH, State, head};
-use crate::{GitError, entries, git::parse_refs, repository::commit_id, store::clear};
+use crate::{GitError, entries, git::parse_refs, open_exact, repository::commit_id, trees::Filters};
 
 const BRANCHES: &str = "refs/heads/";
 const TAGS: &str = "refs/tags/";
@@ -22,6 +22,13 @@ const REFLOG_MESSAGE: &str = "fanfold: by an agent";
 
 /// Why an agent may not change this path, which is relative to the top of the working tree.
 pub type Objection<'a> = &'a dyn Fn(&Path) -> Option<String>;
+
+struct Export<'a> {
+    after: State,
+    /// Newest first.
+    stash: Vec<String>,
+    pack: &'a [u8],
+}
 
 struct Move<'a> {
     name: &'a str,
@@ -35,11 +42,13 @@ type Index<'a> = BTreeMap<&'a [u8], Vec<&'a [u8]>>;
 impl PrivateGit {
     /// Applies what [`Self::EXPORT`] printed to the real repository. The error says why nothing was.
     pub fn import(&self, export: &[u8], objection: Objection) -> Result<(), GitError> {
-        let (mut after, pack) = parse(export).ok_or_else(|| GitError("git's state could not be read back".into()))?;
-        match after.refs.remove(STASH) {
-            Some(id) => fs::write(self.note("stash"), id)?,
-            None => drop(clear(self.note("stash"))?),
+        let Export { after, stash, pack } =
+            parse(export).ok_or_else(|| GitError("git's state could not be read back".into()))?;
+        if pack.get(PACK_COUNT) != Some(&[0; 4]) {
+            self.git.durable().feed(&["unpack-objects", "-q", "--strict"], pack)?;
         }
+        self.import_large_files()?;
+        self.keep_stash(&stash)?;
         let moves = self.moves(&after);
         let (old_index, new_index) = (index(&self.before.index), index(&after.index));
         let staged =
@@ -47,9 +56,6 @@ impl PrivateGit {
         let staged: BTreeSet<_> = staged.copied().collect();
         if moves.is_empty() && staged.is_empty() && after.head == self.before.head {
             return Ok(());
-        }
-        if pack.get(PACK_COUNT) != Some(&[0; 4]) {
-            self.git.durable().feed(&["unpack-objects", "-q", "--strict"], pack)?;
         }
 
         let tips = moves.iter().filter_map(|it| it.new).chain(after.commit());
@@ -70,6 +76,19 @@ impl PrivateGit {
         made.write_all(&[commits, branches.collect::<String>().into_bytes()].concat())?;
         self.move_refs(&moves, &after)?;
         self.stage(&staged, &old_index, &new_index)
+    }
+
+    /// A commit has only a pointer to each. Git-lfs works their names out afresh, so none can pass for another.
+    fn import_large_files(&self) -> Result<(), GitError> {
+        let private = self.path.canonicalize()?;
+        let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        for object in inside(private.join("lfs/objects")).flat_map(inside).flat_map(inside) {
+            let is_new = object.strip_prefix(&private).is_ok_and(|it| !self.repository.common_dir.join(it).exists());
+            if is_new && let Some(file) = open_exact(&object).ok().filter(|_| object.is_file()) {
+                self.git.feed_file(&["lfs", "clean"], file)?;
+            }
+        }
+        Ok(())
     }
 
     fn moves<'a>(&'a self, after: &'a State) -> Vec<Move<'a>> {
@@ -161,9 +180,12 @@ impl PrivateGit {
             }
         }
         if orders.is_empty() {
-            Ok(())
-        } else {
-            self.git.feed(&["update-index", "-z", "--index-info"], &orders).map(drop)
+            return Ok(());
+        }
+        self.git.feed(&["update-index", "-z", "--index-info"], &orders)?;
+        match self.repository.tree_name() {
+            Some(_) => Filters::among(&self.git.config()?).set_aside(&self.git, &self.repository.root),
+            None => Ok(()),
         }
     }
 }
@@ -191,13 +213,15 @@ fn index(listing: &[u8]) -> Index<'_> {
     index
 }
 
-fn parse(export: &[u8]) -> Option<(State, &[u8])> {
+fn parse(export: &[u8]) -> Option<Export<'_>> {
     let names = export.iter().position(|byte| *byte == 0)?;
     let end = names + export[names..].windows(2).position(|pair| pair == [0, 0])? + 1;
     let (head, refs) = str::from_utf8(&export[..names]).ok()?.split_once('\n')?;
+    let stash = refs.lines().filter_map(|line| line.split_once(' ').filter(|(_, name)| *name == STASH));
+    let stash = stash.map(|(id, _)| commit_id(id)).collect::<Option<_>>()?;
     let (refs, index) = (parse_refs(refs), export[names + 1..end].to_vec());
     // They go into git's own commands, where a stray word would be an order.
     let is_sound = (head.starts_with(BRANCHES) || commit_id(head).is_some_and(|id| id == head))
         && refs.iter().all(|(name, id)| commit_id(id).is_some() && !name.contains(' '));
-    is_sound.then(|| (State { head: head.to_owned(), refs, index }, &export[end + 1..]))
+    is_sound.then(|| Export { after: State { head: head.to_owned(), refs, index }, stash, pack: &export[end + 1..] })
 }

@@ -4,6 +4,7 @@
 //! never run on that directory outside the sandbox: [`PrivateGit::EXPORT`] turns it into bytes, and those are checked.
 
 mod import;
+mod stash;
 
 use std::{
     collections::BTreeMap,
@@ -21,10 +22,11 @@ use crate::{
 };
 
 /// Parts of the real git directory that the private one shows, read-only, and the names that it gives them.
-const LENT: [(&str, &str); 5] =
-    [("objects", "borrowed"), ("hooks", "hooks"), ("info", "info"), ("modules", "modules"), ("worktrees", "worktrees")];
-/// What the user may be in the middle of. A commit from elsewhere would spoil it.
-const UNDER_WAY: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+#[rustfmt::skip]
+const LENT: [(&str, &str); 7] = [
+    ("objects", "borrowed/objects"), ("lfs", "borrowed/lfs"), ("git-crypt", "git-crypt"), ("hooks", "hooks"),
+    ("info", "info"), ("modules", "modules"), ("worktrees", "worktrees"),
+];
 const STASH: &str = "refs/stash";
 
 /// For one command, while no other uses it. It lasts between commands, and with it a stash or a rebase under way.
@@ -32,25 +34,26 @@ pub struct PrivateGit {
     pub repository: Repository,
     pub path: PathBuf,
     git: Git,
-    before: State,
+    pub(crate) before: State,
 }
 
 #[derive(PartialEq)]
-struct State {
+pub(crate) struct State {
     /// A reference's full name, or a commit.
-    head: String,
-    refs: BTreeMap<String, String>,
+    pub head: String,
+    pub refs: BTreeMap<String, String>,
     /// As `ls-files --stage -z` prints it.
-    index: Vec<u8>,
+    pub index: Vec<u8>,
 }
 
 impl PrivateGit {
     /// A script to run in the sandbox, with the working tree as `$1` and [`Self::known`] as its input.
     pub const EXPORT: &str = r#"set -e; cd "$1"
         git symbolic-ref --quiet HEAD || git rev-parse --verify HEAD
-        git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags refs/stash
+        git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/tags
+        git stash list --format='%H refs/stash'
         printf '\0'; git ls-files --stage -z; printf '\0'
-        git pack-objects --quiet --revs --local --all --indexed-objects --stdout"#;
+        { git stash list --format=%H; cat; } | git pack-objects --quiet --revs --local --all --indexed-objects --stdout"#;
 
     /// Makes it, under `home`, as `repository` is now. `index` stands in for the real index, and `is_hidden` tells
     /// which of the real files agents may not read. `None` while the user is in the middle of a merge or the like.
@@ -60,7 +63,7 @@ impl PrivateGit {
         index: Option<&Path>,
         is_hidden: impl Fn(&Path) -> bool,
     ) -> Result<Option<Self>, GitError> {
-        if UNDER_WAY.iter().any(|name| repository.git_dir.join(name).exists()) {
+        if repository.is_busy() {
             return Ok(None);
         }
         let name = repository.tree_name().unwrap_or_else(|| repository.git_dir.display().to_string());
@@ -91,17 +94,18 @@ impl PrivateGit {
         };
         fs::create_dir_all(&self.path)?;
         let fresh = |name: &str| clear(self.path.join(name));
-        for name in LENT.iter().map(|(_, name)| *name).chain(["refs"]) {
+        let stash = self.top_of_stash().map(|id| format!("{id} {STASH}\n"));
+        for name in ["refs", "borrowed"].into_iter().chain(LENT.map(|(_, name)| name)) {
             fs::create_dir(fresh(name)?)?;
         }
         let info = folder(folder(self.path.join("objects"))?.join("info"))?;
-        fs::write(clear(info.join("alternates"))?, "../borrowed\n")?;
+        // Only from an absolute path does git-lfs find the objects that lie beside them.
+        fs::write(clear(info.join("alternates"))?, git_dir.join(LENT[0].1).as_os_str().as_encoded_bytes())?;
         fresh("commondir")?;
         fresh("index.lock")?;
 
         let head = &self.before.head;
         fs::write(fresh("HEAD")?, format!("{}{head}\n", if head.starts_with("refs/") { "ref: " } else { "" }))?;
-        let stash = fs::read_to_string(self.note("stash")).ok().map(|id| format!("{id} {STASH}\n"));
         let refs = self.before.refs.iter().map(|(name, id)| format!("{id} {name}\n"));
         fs::write(fresh("packed-refs")?, refs.chain(stash).collect::<String>())?;
 

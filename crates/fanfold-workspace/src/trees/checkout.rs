@@ -9,7 +9,7 @@ use std::{
 use fanfold_core::{decode_text, wildcard};
 
 use super::{Folder, Origin, Tree};
-use crate::{GitError, entries, git::IDENTITY, paths, repository::TREE_MARK, store::clear};
+use crate::{GitError, git::IDENTITY, paths, repository::TREE_MARK, store::clear};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 /// What a folder takes over from the user's config. None of it has fanfold's own commands run a program.
@@ -52,15 +52,18 @@ impl Folder {
 
     fn check_out(&self, origin: &Origin, tree: &Tree, included: &[PathBuf]) -> Result<(), GitError> {
         self.renew_git_dir(origin, tree, included)?;
-        let git = self.git();
+        let git = self.git(origin)?;
+        origin.filters.bring_back(&git)?;
         git.run(&["read-tree", "--reset", "-u", &tree.tip])?;
         git.run(&["clean", "-ffdq"])?;
+        self.hollow_submodules(&git)?.into_iter().try_for_each(|folder| fs::create_dir(clear(folder)?))?;
         // Git prunes a staged state in time, since no commit holds it.
         if tree.head != tree.tip
             && tree.staged.as_ref().is_none_or(|it| git.run(&["read-tree", "--reset", it]).is_err())
         {
             git.run(&["read-tree", "--reset", &tree.head])?;
         }
+        origin.filters.set_aside(&git, &self.root)?;
         included.iter().try_for_each(|source| self.copy_in(source, &origin.repository.root))
     }
 
@@ -78,13 +81,13 @@ impl Folder {
             fs::create_dir_all(path.parent().unwrap_or(&git_dir)).and_then(|()| fs::write(path, text))
         };
         write("objects/info/alternates", lender.join("objects").as_os_str().as_encoded_bytes())?;
-        write("config", origin.config()?.as_bytes())?;
+        write("config", origin.folder_config().as_bytes())?;
         write(TREE_MARK, tree.record.as_os_str().as_encoded_bytes())?;
         write("HEAD", format!("ref: refs/heads/{}\n", tree.branch).as_bytes())?;
         write(&format!("refs/heads/{}", tree.branch), format!("{}\n", tree.head).as_bytes())?;
         self.lend_refs(origin)?;
-        if let Ok(shallow) = fs::read(lender.join("shallow")) {
-            write("shallow", &shallow)?;
+        for name in ["shallow", "info/attributes"] {
+            fs::read(lender.join(name)).map_or(Ok(()), |text| write(name, &text))?;
         }
         // What is copied in is often secret, and must not reach a branch even if this commit would not ignore it.
         let mut excluded = fs::read(lender.join("info/exclude")).unwrap_or_default();
@@ -146,19 +149,14 @@ impl Origin {
         Ok(paths(&git.ask(&["check-ignore", "-z", "--stdin"], &named)?.1).map(|path| root.join(path)).collect())
     }
 
-    fn config(&self) -> Result<&str, GitError> {
-        if let Some(config) = self.config.get() {
-            return Ok(config);
-        }
+    fn folder_config(&self) -> String {
         let hooks = self.repository.common_dir.join("hooks").display().to_string();
         let usual = [("core.repositoryformatversion", "1"), ("core.hookspath", &hooks)];
         let usual = usual.into_iter().chain([("user.name", IDENTITY.0), ("user.email", IDENTITY.1)]);
-        let listing = self.git.run(&["config", "--list", "--show-scope", "-z"])?;
-        let fields: Vec<_> = entries(&listing).map(String::from_utf8_lossy).collect();
-        let given =
-            fields.as_chunks::<2>().0.iter().filter(|it| it[0] != "command").filter_map(|it| it[1].split_once('\n'));
+        let given = self.config.iter().map(|(key, value)| (&**key, &**value));
         let given = given.filter(|(key, _)| INHERITED.iter().any(|pattern| wildcard(pattern, key)));
-        Ok(self.config.get_or_init(|| usual.chain(given).filter_map(|(key, value)| setting(key, value)).collect()))
+        let filters = self.filters.refusals().filter_map(|(key, value)| setting(&key, value));
+        usual.chain(given).filter_map(|(key, value)| setting(key, value)).chain(filters).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Merging. The result is worked out among git's objects, so a conflict leaves no trace in any folder.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, fs::File, path::Path, thread::sleep, time::Duration};
 
 use fanfold_core::CallId;
 use serde::{Deserialize, Serialize};
@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Origin, Tree, names};
 use crate::{GitError, Objection};
 
-/// Another run, or the user, may commit between working a merge out and applying it.
-const TRIES: u32 = 5;
+/// The user may commit between working a merge out and applying it.
+const TRIES: u32 = 8;
+/// Editors and shell prompts lock the index for a moment whenever files change.
+const LOCK_WAIT: Duration = Duration::from_millis(400);
 
 pub enum Merge {
     Done {
@@ -51,17 +53,25 @@ impl Origin {
         Ok(merge)
     }
 
-    /// Merges into whatever the user has checked out.
+    /// Merges into whatever the user has checked out. `start` is the commit at which the run began.
     pub fn merge_into_checkout(
         &self,
         call: CallId,
         source: &mut Tree,
+        start: &str,
         message: Option<&str>,
         objection: Objection,
     ) -> Result<Merge, GitError> {
+        // Another run would take this one's merge, while it is being applied, for uncommitted changes.
+        let turn = File::open(&self.repository.git_dir)?;
+        // A file system that cannot lock a folder still has git's own lock.
+        drop(turn.lock());
         let head = || self.commit("HEAD")?.ok_or_else(|| GitError("your checkout has no commit to merge into".into()));
-        for _ in 0..TRIES {
+        for tries_left in (0..TRIES).rev() {
             let onto = head()?;
+            if let Some(message) = self.unready(source, start, &onto)? {
+                return Ok(Merge::Blocked { paths: Vec::new(), message });
+            }
             let merge = self.work_out(call, source, &onto, message)?;
             let Merge::Done { commit, files } = &merge else { return Ok(merge) };
             if self.git.contains(&onto, commit)? {
@@ -79,11 +89,32 @@ impl Origin {
             let careful = ["--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--no-squash"];
             match self.git.durable().run(&[&["merge", "--ff-only", "--quiet"][..], &careful, &[commit]].concat()) {
                 Ok(_) => return Ok(merge),
-                Err(GitError(message)) if head()? == onto => return Ok(Merge::Blocked { paths, message }),
-                Err(_) => {}
+                Err(_) if head()? != onto => {}
+                Err(GitError(message)) if tries_left > 0 && message.contains("index.lock") => sleep(LOCK_WAIT),
+                Err(GitError(message)) => {
+                    return match self.in_the_way(&onto, files)?.join(", ") {
+                        changed if changed.is_empty() => Ok(Merge::Blocked { paths, message }),
+                        changed => Err(GitError(format!("it may be half done, so look at {changed}. {message}"))),
+                    };
+                }
             }
         }
         Err(GitError("your checkout kept moving to other commits during the merge".into()))
+    }
+
+    /// Why the user's checkout, which is at `onto`, is no place for this tree's work.
+    fn unready(&self, source: &Tree, start: &str, onto: &str) -> Result<Option<String>, GitError> {
+        if self.repository.is_busy() && !self.git.contains(onto, &source.tip)? {
+            return Ok(Some("your checkout is in the middle of a merge or rebase; finish that first".into()));
+        }
+        let has_left = !self.git.contains(onto, start)? && self.git.contains(&source.tip, start)?;
+        Ok(has_left.then(|| {
+            let (start, branch) = (&start[..8], &source.branch);
+            format!(
+                "your checkout has left the commit at which the run began ({start}), and merging {branch} would bring \
+                 that in too; check out a branch that has it"
+            )
+        }))
     }
 
     fn work_out(&self, call: CallId, source: &mut Tree, onto: &str, message: Option<&str>) -> Result<Merge, GitError> {

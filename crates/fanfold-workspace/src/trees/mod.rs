@@ -1,27 +1,24 @@
 //! Worktrees. A [`Tree`] is a line of work, kept on a branch of the user's repository. While calls work in it, it has a
 //! [`Folder`] from a [`Pool`]: a repository of fanfold's own making, which borrows the user's objects.
 //!
-//! A folder's git directory is as far out of a sandbox's reach as the user's, and its config names no program. Nothing
+//! A folder's git directory is as far out of a sandbox's reach as the user's, and filters run outside the tree. Nothing
 //! here enters a nested repository. So no file that an agent leaves in a tree can have git run anything.
 
 mod checkout;
+mod filters;
 mod merge;
 mod pool;
 mod save;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::OnceLock,
-};
+use std::path::{Path, PathBuf};
 
+pub(crate) use filters::Filters;
 pub use merge::Merge;
 pub use pool::{Folder, Pool};
 use serde::{Deserialize, Serialize};
 
 use crate::{Git, GitError, Repository, paths, store};
 
-/// Every tree's branch begins with this.
-const PREFIX: &str = "fanfold/";
 /// Keeps a branch's name within what a file system takes.
 const MAX_SLUG_CHARACTERS: usize = 48;
 
@@ -29,8 +26,10 @@ const MAX_SLUG_CHARACTERS: usize = 48;
 pub struct Origin {
     pub repository: Repository,
     git: Git,
-    /// The text of a folder's config.
-    config: OnceLock<String>,
+    config: Vec<(String, String)>,
+    filters: Filters,
+    /// What every tree's branch begins with.
+    prefix: &'static str,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,12 +52,6 @@ impl Tree {
     /// Its branch is made with its first change.
     pub fn new(record: PathBuf, branch: String, base: String) -> Self {
         Self { record, branch, tip: base.clone(), head: base.clone(), base, staged: None, last_merge: None }
-    }
-
-    pub fn branch_name(run: &str, id: &str, title: Option<&str>) -> String {
-        let title: String = title.unwrap_or_default().chars().take(MAX_SLUG_CHARACTERS).collect();
-        let words = title.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
-        words.fold(format!("{PREFIX}{run}/{id}"), |name, word| format!("{name}-{}", word.to_lowercase()))
     }
 
     pub fn load(record: &Path) -> Result<Option<Self>, GitError> {
@@ -85,7 +78,17 @@ impl Tree {
 
 impl Origin {
     pub fn open(repository: Repository) -> Result<Self, GitError> {
-        Ok(Self { git: repository.git().as_user().signed()?, repository, config: OnceLock::new() })
+        let git = repository.git().as_user().signed()?;
+        let config = git.config()?;
+        // Git cannot have a branch and a folder of branches by one name.
+        let prefix = if git.commit("refs/heads/fanfold")?.is_some() { "fanfold-" } else { "fanfold/" };
+        Ok(Self { filters: Filters::among(&config), repository, git, config, prefix })
+    }
+
+    pub fn branch_name(&self, run: &str, id: &str, title: Option<&str>) -> String {
+        let title: String = title.unwrap_or_default().chars().take(MAX_SLUG_CHARACTERS).collect();
+        let words = title.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
+        words.fold(format!("{}{run}/{id}", self.prefix), |name, word| format!("{name}-{}", word.to_lowercase()))
     }
 
     pub fn commit(&self, name: &str) -> Result<Option<String>, GitError> {

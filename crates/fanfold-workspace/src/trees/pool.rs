@@ -15,7 +15,7 @@ use fanfold_core::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Tree};
-use crate::{Git, GitError, Repository, store};
+use crate::{Git, GitError, Repository, paths, store};
 
 const LEASE: &str = "lease.json";
 
@@ -156,11 +156,29 @@ impl Folder {
         self.root.join(".git")
     }
 
-    /// It finds the user's list of files to ignore, and none of their config, which may name programs.
-    pub(super) fn git(&self) -> Git {
+    /// It finds the user's list of files to ignore and runs their filters, but heeds no other config of theirs.
+    pub(super) fn git(&self, origin: &Origin) -> io::Result<Git> {
+        let nowhere = self.path.join("empty");
+        fs::create_dir_all(&nowhere)?;
         let git = Git::new(&self.git_dir(), &self.root).as_user();
-        git.with("GIT_CONFIG_GLOBAL", "/dev/null").with("GIT_CONFIG_NOSYSTEM", "1")
+        let git = git.with("GIT_CONFIG_GLOBAL", "/dev/null").with("GIT_CONFIG_NOSYSTEM", "1");
+        Ok(origin.filters.apply(git, &origin.repository, &nowhere))
     }
+
+    /// The folders of the submodules that nothing has cloned. Git does not see what is written there.
+    pub(super) fn hollow_submodules(&self, git: &Git) -> Result<Vec<PathBuf>, GitError> {
+        if !self.root.join(".gitmodules").exists() {
+            return Ok(Vec::new());
+        }
+        let listing = git.run(&["ls-files", "-z", "--format=%(objectmode)/%(path)"])?;
+        let folders = paths(&listing).filter_map(|entry| Some(self.root.join(entry.strip_prefix("160000").ok()?)));
+        Ok(folders.filter(|it| it.is_dir() && is_direct(it) && !it.join(".git").exists()).collect())
+    }
+}
+
+/// Whether it is there, with no link on the way.
+pub(super) fn is_direct(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| real == path)
 }
 
 fn lock_file(folder: &Path) -> io::Result<File> {
