@@ -63,7 +63,7 @@ impl Steps {
         };
         let result = match action {
             Action::Now => Ok((SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64).into()),
-            Action::Once { .. } | Action::Handled { .. } => Ok(action.placeholder()),
+            Action::Once { .. } | Action::Handled { .. } | Action::Dropped { .. } => Ok(action.placeholder()),
             action => {
                 let claim = job.call.limits.files.as_deref().map(Claim::new).transpose();
                 let claim = claim.map_err(|fault| Failure::new(Cause::Unsupported, fault))?;

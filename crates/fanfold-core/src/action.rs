@@ -30,6 +30,10 @@ pub enum Action {
     Handled {
         key: String,
     },
+    /// The work on the item came to nothing, so another run may try.
+    Dropped {
+        key: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +85,7 @@ impl Action {
             Self::Tree(action) => action.headline(),
             Self::Once { key } => format!("once {key}"),
             Self::Handled { key } => format!("handled {key}"),
+            Self::Dropped { key } => format!("not handled {key}"),
         }
     }
 
@@ -89,7 +94,7 @@ impl Action {
         match self {
             Self::Sh(_) => json!({ "code": 0, "stdout": "ok", "stderr": "" }),
             Self::Read { .. } => "ok".into(),
-            Self::Write { .. } | Self::Handled { .. } => Value::Null,
+            Self::Write { .. } | Self::Handled { .. } | Self::Dropped { .. } => Value::Null,
             Self::Once { .. } => true.into(),
             Self::Glob { .. } => json!(["file-1", "file-2"]),
             Self::Now => 0.into(),

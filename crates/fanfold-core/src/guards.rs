@@ -106,7 +106,7 @@ pub struct Guards {
     pub bans: Vec<Ban>,
     pub clamps: Vec<Clamp>,
     pub hooks: Vec<Hook>,
-    /// The scripts that MCP servers run, which agents may not change.
+    /// The scripts that MCP servers and `--notify` run outside the sandbox, which agents may not change.
     pub server_scripts: Vec<PathBuf>,
     /// Folders that agents may read although they lie in a hidden one.
     pub opened: Vec<PathBuf>,

@@ -1,4 +1,4 @@
-// `fanfold.once()`. Its two steps are journaled, so a resume skips and does the same items as before.
+// `fanfold.once()`. Its steps are journaled, so a resume skips and does the same items as before.
 
 /** @type {Set<string>} The keys that this run is at work on, has handled, or has found to be another run's. */
 const taken = new Set()
@@ -16,19 +16,18 @@ export async function once(step, given, work) {
   if (typeof work !== 'function') throw new TypeError('fanfold.once() takes a function, such as () => agent(…)')
   if (taken.has(key)) return undefined
   taken.add(key)
-  let isSettled = false
+  if (!(await step('once')(key))) return undefined
+  let isHandled = false
   try {
-    isSettled = !(await step('once')(key))
-    if (isSettled) return undefined
     const result = await work()
     if (result === undefined) {
       throw new TypeError('the work of fanfold.once() returned nothing: return its result, or null if it was not done')
     }
-    isSettled = !isLoss(result)
-    if (isSettled) await step('handled')(key)
+    isHandled = !isLoss(result)
     return result
   } finally {
-    if (!isSettled) taken.delete(key)
+    await step(isHandled ? 'handled' : 'dropped')(key)
+    if (!isHandled) taken.delete(key)
   }
 }
 

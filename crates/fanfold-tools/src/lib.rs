@@ -27,10 +27,7 @@ mod toolbox;
 mod web;
 
 pub use helper::{HELPER_COMMAND, helper_main};
-pub use hooks::{
-    Cleared, Use, pin_scripts,
-    scripts::{changed as changed_script, pinned as pinned_scripts},
-};
+pub use hooks::{Cleared, Use, pin_scripts, scripts::pinned as pinned_scripts};
 pub use mcp::{McpTool, Server, is_fanfold, pin_server_scripts};
 pub use program::{Lines, Supervised};
 pub use sandbox::{Guest, available_sandbox, sandbox_advice};

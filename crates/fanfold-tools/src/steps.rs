@@ -61,7 +61,12 @@ impl Toolbox {
             Action::Read { path } => (Tool::Read, json!({ "file_path": path })),
             Action::Write { path, text } => (Tool::Write, json!({ "file_path": path, "content": text })),
             Action::Glob { pattern } => (Tool::Glob, json!({ "pattern": pattern })),
-            Action::Now | Action::Ask(_) | Action::Tree(_) | Action::Once { .. } | Action::Handled { .. } => {
+            Action::Now
+            | Action::Ask(_)
+            | Action::Tree(_)
+            | Action::Once { .. }
+            | Action::Handled { .. }
+            | Action::Dropped { .. } => {
                 return Err(Rejection::failed("No tool does this step.").into());
             }
         };

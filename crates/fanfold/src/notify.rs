@@ -11,6 +11,7 @@ use std::{
 
 use fanfold_core::{CallId, Digest, Event, RunState, Stamped};
 use fanfold_engine::Observer;
+use fanfold_tools::{Setup, Toolbox};
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncWriteExt, task::JoinSet};
 
@@ -39,15 +40,16 @@ pub struct NotifyFlag {
 pub struct Notify {
     command: String,
     folder: PathBuf,
-    /// The workspace's scripts that it names. It runs outside the sandbox, so agents must not get to rewrite them.
+    home: Option<PathBuf>,
+    /// The scripts that it names. It runs outside the sandbox, so agents must not get to rewrite them.
     scripts: Vec<(PathBuf, Option<Digest>)>,
 }
 
 impl NotifyFlag {
     pub fn pin(&self, machine: &Machine) -> Option<Notify> {
         let (command, folder) = (self.notify.clone()?, machine.cwd.clone());
-        let scripts = fanfold_tools::pinned_scripts(&command, &folder, &folder, machine.home.as_deref());
-        Some(Notify { command, folder, scripts })
+        let scripts = fanfold_tools::pinned_scripts(&command, &folder, "/".as_ref(), machine.home.as_deref());
+        Some(Notify { command, folder, home: machine.home.clone(), scripts })
     }
 
     pub fn keep(&self, run: &RunFolder, machine: &Machine) -> Result<()> {
@@ -63,20 +65,40 @@ impl Notify {
         json.and_then(|json| fs::write(&path, json)).map_err(|error| unwritable(&path, &error))
     }
 
+    /// What the agents of `run` may not change.
+    pub fn scripts(run: &RunFolder) -> impl Iterator<Item = PathBuf> {
+        Self::of(run).into_iter().flat_map(|notify| notify.scripts).map(|(path, _)| path)
+    }
+
     fn of(run: &RunFolder) -> Option<Self> {
         serde_json::from_slice(&fs::read(run.path.join(FILE)).ok()?).ok().filter(|it: &Self| !it.command.is_empty())
     }
 
-    fn send(&self, id: &str, state: &RunState) -> impl Future<Output = Result<(), String>> + use<> {
-        let report = format!("{}\n", serde_json::json!(state.report(id)));
-        let changed = fanfold_tools::changed_script(&self.scripts).map(|path| path.display().to_string());
-        let mut command = tokio::process::Command::new("sh");
+    /// Enough of the run's tools to tell where its agents can write.
+    fn toolbox(&self, run: &RunFolder, state: &RunState) -> Toolbox {
+        let launch = state.launch.clone().unwrap_or_default();
+        Toolbox::new(Setup {
+            workspace: launch.workspace,
+            policy: launch.settings.policy.into(),
+            guards: Default::default(),
+            skills: Default::default(),
+            scratch: run.scratch_path(),
+            home: self.home.clone(),
+            hidden: Vec::new(),
+            guests: Vec::new(),
+            env: std::env::vars_os().collect(),
+            helper: PathBuf::new(),
+        })
+    }
+
+    fn send(&self, run: &RunFolder, state: &RunState) -> impl Future<Output = Result<(), String>> + use<> {
+        let (id, status) = (run.id.clone(), state.status().to_string());
+        let report = format!("{}\n", serde_json::json!(state.report(&id)));
+        let environment = self.toolbox(run, state).clear_outside(&self.command, &self.folder, &self.scripts);
+        let mut command = tokio::process::Command::new("/bin/sh");
         command.args(["-c", &self.command]).current_dir(&self.folder).process_group(0);
-        command.env("FANFOLD_RUN", id).env("FANFOLD_STATUS", state.status().to_string());
         async move {
-            if let Some(script) = changed {
-                return Err(format!("was not run, because {script} has changed since it was given"));
-            }
+            command.env_clear().envs(environment?).env("FANFOLD_RUN", id).env("FANFOLD_STATUS", status);
             // Standard output is the result's alone.
             let stderr = std::io::stderr().as_fd().try_clone_to_owned().map_or(Stdio::null(), Stdio::from);
             let spawned = command.stdin(Stdio::piped()).stdout(stderr).spawn();
@@ -105,7 +127,7 @@ impl Notify {
 
 /// Tells a run's command, if it has one.
 pub struct Notifier {
-    id: String,
+    run: RunFolder,
     notify: Option<Notify>,
     /// Questions that it has not been told of, and since when.
     untold: Option<(Instant, HashSet<CallId>)>,
@@ -116,7 +138,7 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn of(run: &RunFolder) -> Self {
-        Self { id: run.id.clone(), notify: Notify::of(run), untold: None, told_leg: 0, sending: JoinSet::new() }
+        Self { run: run.clone(), notify: Notify::of(run), untold: None, told_leg: 0, sending: JoinSet::new() }
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -145,7 +167,7 @@ impl Notifier {
     fn send(&mut self, state: &RunState) {
         self.untold = None;
         if let Some(notify) = &self.notify {
-            self.sending.spawn(notify.send(&self.id, state));
+            self.sending.spawn(notify.send(&self.run, state));
         }
     }
 }

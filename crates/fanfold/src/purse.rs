@@ -4,9 +4,9 @@
 
 use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, time::Duration};
 
-use fanfold_core::{Cost, RunState};
+use fanfold_core::{Cost, Ending, Pause, RunState};
 use fanfold_engine::wall_clock;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, TransactionBehavior, params};
 
 use crate::{
     error::{CommandError, Result},
@@ -18,7 +18,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 /// `cost` is the allowance until `ended_at` is set. `before` is what the run's earlier legs had spent.
 const TABLE: &str = "CREATE TABLE IF NOT EXISTS legs (run TEXT NOT NULL, before REAL NOT NULL, cost REAL NOT NULL, \
-                     ended_at INTEGER)";
+                     ended_at INTEGER, ran_out INTEGER)";
 
 pub struct Purse(Connection);
 
@@ -27,6 +27,8 @@ pub struct Balance {
     /// With the whole allowance of each leg that is under way.
     pub spent: Cost,
     pub under_way: usize,
+    /// When the oldest of that spending ceases to count.
+    pub refills_at: Option<u64>,
 }
 
 impl Purse {
@@ -53,7 +55,7 @@ impl Purse {
         let allowance = allowance(settle(&transaction, |other| other.id == run.id || is_over(other))?)?;
         let before = committed(state);
         let row = params![place(run), before.dollars(), allowance.dollars()];
-        transaction.execute("INSERT INTO legs VALUES (?, ?, ?, NULL)", row)?;
+        transaction.execute("INSERT INTO legs VALUES (?, ?, ?, NULL, NULL)", row)?;
         Ok(transaction.commit().map(|()| before + allowance)?)
     }
 
@@ -67,10 +69,12 @@ impl Purse {
         Ok(self.0.prepare("SELECT 1 FROM legs WHERE run = ?")?.exists([place(run)])?)
     }
 
-    /// The run that drew last.
-    pub fn latest(&self) -> Result<Option<RunFolder>> {
-        let path = self.0.query_row("SELECT run FROM legs ORDER BY rowid DESC", [], |row| row.get::<_, String>(0));
-        Ok(path.optional()?.map(|path| RunFolder::at(path.into())))
+    /// The runs whose last leg paused for want of money, earliest first.
+    pub fn ran_out(&self) -> Result<Vec<RunFolder>> {
+        let sql = "SELECT run FROM legs WHERE ran_out AND rowid IN (SELECT max(rowid) FROM legs GROUP BY run) \
+                   ORDER BY rowid";
+        let folder = |row: &rusqlite::Row| row.get::<_, String>(0).map(|path| RunFolder::at(path.into()));
+        Ok(self.0.prepare(sql)?.query_map([], folder)?.collect::<Result<_, _>>()?)
     }
 }
 
@@ -92,18 +96,24 @@ fn settle(connection: &Connection, is_over: impl Fn(&RunFolder) -> bool) -> Resu
     for (row, path, before, allowance) in open {
         let run = RunFolder::at(path.into());
         if is_over(&run) {
-            // A run that has been deleted may have spent all that it had.
-            let (cost, at) = run
-                .state()
-                .map_or((allowance.into(), wall_clock()), |state| (committed(&state) - before.into(), state.last_at));
-            let sql = "UPDATE legs SET cost = ?, ended_at = ? WHERE rowid = ?";
-            connection.execute(sql, params![cost.dollars(), at as i64, row])?;
+            let (cost, at, ran_out) = match run.state() {
+                Ok(state) => {
+                    let ran_out = matches!(state.ending, Some(Ending::Paused(Pause::MaxCost { .. })));
+                    (committed(&state) - before.into(), state.last_at, ran_out)
+                }
+                // A run that has been deleted may have spent all that it had.
+                Err(_) => (allowance.into(), wall_clock(), false),
+            };
+            let sql = "UPDATE legs SET cost = ?, ended_at = ?, ran_out = ? WHERE rowid = ?";
+            connection.execute(sql, params![cost.dollars(), at as i64, ran_out, row])?;
         }
     }
-    let sql = "SELECT total(cost), count(*) - count(ended_at) FROM legs WHERE ended_at IS NULL OR ended_at > ?";
+    let sql = "SELECT total(cost), count(*) - count(ended_at), min(ended_at) FILTER (WHERE cost > 0) FROM legs \
+               WHERE ended_at IS NULL OR ended_at > ?";
     let since = wall_clock().saturating_sub(DAY_MS) as i64;
-    let (spent, under_way): (f64, u32) = connection.query_row(sql, [since], |row| row.try_into())?;
-    Ok(Balance { spent: spent.into(), under_way: under_way as usize })
+    let (spent, under_way, oldest): (f64, u32, Option<i64>) =
+        connection.query_row(sql, [since], |row| row.try_into())?;
+    Ok(Balance { spent: spent.into(), under_way: under_way as usize, refills_at: oldest.map(|at| at as u64 + DAY_MS) })
 }
 
 /// A small database that several processes use, made if it is not there.

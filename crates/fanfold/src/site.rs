@@ -15,7 +15,10 @@ use fanfold_project::{McpFile, Project, SettingsFile};
 use fanfold_script::{Script, WorkflowRef};
 use fanfold_tools::Server;
 
-use crate::{SCRIPT_COMMAND, config::Layers, error::Result, machine::Machine, runs::RunFolder, trust::Powers, ui::Ui};
+use crate::{
+    SCRIPT_COMMAND, config::Layers, error::Result, machine::Machine, notify::Notify, runs::RunFolder, trust::Powers,
+    ui::Ui,
+};
 
 pub struct Site {
     pub machine: Machine,
@@ -158,7 +161,7 @@ impl Site {
             guards: Arc::new(Guards {
                 bans: self.settings_files.iter().flat_map(|file| file.bans.clone()).collect(),
                 hooks: self.settings_files.iter().flat_map(|file| file.hooks.clone()).collect(),
-                server_scripts: scripts.map(|(path, _)| path.clone()).collect(),
+                server_scripts: scripts.map(|(path, _)| path.clone()).chain(Notify::scripts(run)).collect(),
                 opened: skill_folders.filter(|folder| self.project.in_tree(folder) != **folder).cloned().collect(),
                 ..Guards::default()
             }),

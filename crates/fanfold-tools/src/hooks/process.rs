@@ -3,18 +3,20 @@
 use std::{
     ffi::{OsStr, OsString},
     io,
+    path::Path,
     sync::Arc,
 };
 
 use fanfold_core::Hook;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::scripts;
+use super::scripts::{self, Pinned};
 use crate::{
+    Toolbox,
     bounds::Bounds,
     environment::Environment,
     helper::{self, Job},
-    permissions::lift::avoid_planted_code,
+    permissions::lift::{avoid_planted_code, is_plantable},
     sandbox::{Restriction, trusted_program},
 };
 
@@ -37,17 +39,35 @@ pub(super) async fn run(bounds: &Arc<Bounds>, hook: &Hook, input: String) -> Res
     }
 }
 
-fn job(bounds: &Bounds, hook: &Hook, input: String) -> Result<Job, String> {
-    if let Some(path) = scripts::changed(&hook.scripts) {
+impl Toolbox {
+    /// The environment for a command of the user's own that runs outside the sandbox, on the same terms as a hook.
+    /// `scripts` are those that it names, as they were. The error completes a sentence about the command.
+    pub fn clear_outside(&self, command: &str, folder: &Path, scripts: &[Pinned]) -> Result<Environment, String> {
+        let bounds = self.bounds();
+        if let Some(link) = scripts::planted_link(bounds, command, folder) {
+            return Err(format!("was not run, since {} is a link, and lies where agents write", bounds.show(&link)));
+        }
+        let exposed: Vec<_> = scripts.iter().filter(|(path, _)| is_plantable(bounds, path)).cloned().collect();
+        environment(bounds, command, folder, &exposed)
+    }
+}
+
+fn environment(bounds: &Bounds, command: &str, folder: &Path, scripts: &[Pinned]) -> Result<Environment, String> {
+    if let Some(path) = scripts::changed(scripts) {
         return Err(format!("was not run, since {} has changed during the run", bounds.show(path)));
     }
     let mut environment: Environment = bounds.setup.env.iter().cloned().collect();
     avoid_planted_code(bounds, &mut environment);
-    let mut modules = scripts::python_folders(bounds, hook);
+    let mut modules = scripts::python_folders(bounds, command, folder);
     if !modules.is_empty() {
         modules.extend(environment.get(OsStr::new("PYTHONPATH")).into_iter().flat_map(std::env::split_paths));
         environment.extend(std::env::join_paths(modules).map(|folders| ("PYTHONPATH".into(), folders)));
     }
+    Ok(environment)
+}
+
+fn job(bounds: &Bounds, hook: &Hook, input: String) -> Result<Job, String> {
+    let mut environment = environment(bounds, &hook.command, &hook.folder, &hook.scripts)?;
     environment.insert("CLAUDE_PROJECT_DIR".into(), hook.folder.clone().into());
     let shell = trusted_program("bash", bounds).map_or("/bin/sh".into(), OsString::from);
     Ok(Job {

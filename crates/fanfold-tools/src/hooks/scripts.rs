@@ -18,30 +18,41 @@ const EXTENSIONS: [&str; 15] =
 /// A larger file goes by its size and time, so that checking it does not slow every tool call.
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 
+/// A script, and its content if it had any.
+pub type Pinned = (PathBuf, Option<Digest>);
+
 /// Notes each script that `hook` names in its folder or in `workspace`, as it is now.
 pub fn pin_scripts(hook: &mut Hook, workspace: &Path, home: Option<&Path>) {
     hook.scripts = pinned(&hook.command, &hook.folder, workspace, home);
 }
 
 /// The same for any command that runs in `project`.
-pub fn pinned(command: &str, project: &Path, workspace: &Path, home: Option<&Path>) -> Vec<(PathBuf, Option<Digest>)> {
+pub fn pinned(command: &str, project: &Path, workspace: &Path, home: Option<&Path>) -> Vec<Pinned> {
     let scripts = named(command, project, home).into_iter();
     let inside = scripts.filter(|path| path.starts_with(project) || path.starts_with(workspace));
     inside.map(|path| (content(&path), path)).map(|(digest, path)| (path, digest)).collect()
 }
 
 /// One that is no longer as it was when it was pinned.
-pub fn changed(scripts: &[(PathBuf, Option<Digest>)]) -> Option<&Path> {
+pub fn changed(scripts: &[Pinned]) -> Option<&Path> {
     scripts.iter().find(|(path, digest)| content(path) != *digest).map(|(path, _)| path.as_path())
 }
 
 /// `PYTHONSAFEPATH` also keeps a script from importing what lies beside it. These are the folders where that is safe.
-pub(super) fn python_folders(bounds: &Bounds, hook: &Hook) -> Vec<PathBuf> {
-    let scripts = named(&hook.command, &hook.folder, bounds.home.as_deref()).into_iter();
+pub(super) fn python_folders(bounds: &Bounds, command: &str, project: &Path) -> Vec<PathBuf> {
+    let scripts = named(command, project, bounds.home.as_deref()).into_iter();
     let scripts = scripts.filter(|path| path.extension().is_none_or(|it| it == "py") && path.is_file());
-    let protected = real_path(&hook.folder.join(".claude/hooks"));
+    let protected = real_path(&project.join(".claude/hooks"));
     let folders = scripts.filter_map(|script| Some(real_path(&script).parent()?.to_owned()));
     folders.filter(|folder| folder.starts_with(&protected) || !is_plantable(bounds, folder)).collect()
+}
+
+/// A link that an agent may have put in the way of a redirection, which it would lead anywhere.
+pub(super) fn planted_link(bounds: &Bounds, command: &str, project: &Path) -> Option<PathBuf> {
+    let is_planted = |step: &&Path| step.is_symlink() && step.parent().is_some_and(|it| is_plantable(bounds, it));
+    let reach = Reach::of(command);
+    let mut files = reach.parts.iter().flat_map(|part| &part.redirects).map(|it| project.join(&it.target.text));
+    files.find_map(|file| file.ancestors().find(is_planted).map(Path::to_owned))
 }
 
 fn named(command: &str, project: &Path, home: Option<&Path>) -> BTreeSet<PathBuf> {

@@ -22,7 +22,7 @@ use crate::{
     notify::Notifier,
     options::OutputFlags,
     revisit::Revisit,
-    runs::{RunFolder, RunLock},
+    runs::{Follower, RunFolder, RunLock},
     site::Site,
     ui::Ui,
 };
@@ -113,9 +113,10 @@ pub async fn watchdog(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode
     let run = args.folder();
     let mut notifier = Notifier::of(&run);
     if notifier.is_wanted() {
-        // The command may well answer or resume the run.
+        // Read while nobody can resume the run, which the command itself may well do.
+        let state = Follower::new(run)?.into_last_state()?;
         let _ = rustix::fs::flock(io::stdin(), rustix::fs::FlockOperation::Unlock);
-        notifier.ended(&run.state()?);
+        notifier.ended(&state);
         notifier.finish(ui).await;
     }
     ended

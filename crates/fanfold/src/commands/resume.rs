@@ -15,6 +15,7 @@ use crate::{
     options::{OutputFlags, SettingsFlags},
     revisit::Revisit,
     runs::{Runs, find_call},
+    series::Series,
     site::Site,
     ui::Ui,
 };
@@ -74,6 +75,9 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     let mut settings = launch.settings.clone();
     if args.reset_permissions {
         (settings.policy, settings.no_project_config) = (Policy::default(), false);
+    }
+    if let Some(series) = &mut settings.series {
+        series.daily = Series::at(machine, &series.id).daily().unwrap_or(series.daily);
     }
     let settings = args.settings.apply(settings);
     let site = Site::open(machine, workspace, &settings, ui)?;

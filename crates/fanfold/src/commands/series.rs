@@ -27,7 +27,7 @@ pub struct Flags {
     /// Start a run this often, such as 30m or 1d. --max-cost is then the ceiling for any 24 hours
     #[arg(long, value_name = "TIME", value_parser = period, conflicts_with = "events")]
     pub every: Option<Duration>,
-    /// End after this many runs
+    /// End after this many runs, counting any that the ceiling holds back
     #[arg(long, value_name = "N", requires = "every", value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
     /// End once this shell command exits with 0. It has the bounds of an agent's command

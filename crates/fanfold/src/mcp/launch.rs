@@ -1,145 +1,31 @@
 //! Checking a caller's script, and starting or resuming it within the server's bounds.
 
-use std::path::PathBuf;
-
-use fanfold_core::{Cost, Level, Policy, Rule, Settings};
-use fanfold_script::Script;
-use serde::{Deserialize, de::IgnoredAny};
+use fanfold_core::{Level, Settings};
 use serde_json::{Value, json};
 
-use super::{Server, refuse_inside_a_run, tools};
+use super::{
+    Server, refuse_inside_a_run,
+    request::{Request, SCRIPT_COPY, no_script, unapproved},
+    tools,
+};
 use crate::{
     checking,
     commands::detach,
     error::{CommandError, Result},
     launch::Order,
-    purse::{Balance, unwritable},
+    purse::unwritable,
     revisit::Revisit,
     runs::{RunFolder, Runs},
     site::Site,
     ui::{self, Paint},
 };
 
-/// Keeps launches from multiplying `--concurrency` without end.
-const MOST_LIVE_RUNS: usize = 8;
-/// In a run's folder, for a script that has no file.
-const SCRIPT_COPY: &str = "script.js";
-
-/// An unknown input is refused, since it may be a bound that the caller counts on.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Request {
-    script: Option<String>,
-    script_path: Option<String>,
-    name: Option<String>,
-    args: Option<Value>,
-    resume_from_run_id: Option<String>,
-    max_cost: Option<f64>,
-    max_agents: Option<u64>,
-    dry_run: Option<bool>,
-    without: Vec<String>,
-    /// Models add these out of habit. `meta` has both.
-    #[serde(rename = "title")]
-    _title: IgnoredAny,
-    #[serde(rename = "description")]
-    _description: IgnoredAny,
-}
-
-impl Request {
-    pub fn resuming(run: &RunFolder) -> Self {
-        Self { resume_from_run_id: Some(run.id.clone()), ..Self::default() }
-    }
-
-    /// `None` if it names no script.
-    fn load(&self, site: &Site) -> Result<Option<(Option<PathBuf>, Script)>> {
-        let given = |input: &Option<String>| input.clone().filter(|text| !text.is_empty());
-        let (path, script) = match (given(&self.script), given(&self.script_path), given(&self.name)) {
-            (None, None, None) => return Ok(None),
-            (Some(source), None, None) => return Ok(Some((None, Script::parse(SCRIPT_COPY, &source)?))),
-            (None, Some(path), None) if path.starts_with("~/") => site.project.workflow_at(&path)?,
-            // Whatever file this is, only a workflow's text is ever quoted.
-            (None, Some(path), None) => site.project.workflow_at(&site.workspace.join(path).to_string_lossy())?,
-            (None, None, Some(name)) => site.project.find_workflow(&name)?,
-            _ => return Err(CommandError::refused("more than one script is named", ONE_SCRIPT)),
-        };
-        Ok(Some((path.is_file().then(|| site.project.in_tree(&path)), script)))
-    }
-
-    /// Clients often send JSON as text.
-    fn args(&self, script: &Script) -> Option<Value> {
-        let (args, declared) = (self.args.as_ref()?, script.meta.args.as_ref().and_then(|schema| schema.get("type")));
-        // Text such as `1.10` stays text, unless the script says that it wants something else.
-        let is_meant = |parsed: &Value| declared.map_or(parsed.is_object() || parsed.is_array(), |it| it != "string");
-        let parsed = args.as_str().and_then(|text| serde_json::from_str(text).ok()).filter(is_meant);
-        parsed.or_else(|| Some(args.clone()))
-    }
-
-    /// The server's settings, less what this request does without, and what the run did without `before`.
-    fn narrow(&self, mut settings: Settings, before: Option<&Settings>) -> Result<Settings> {
-        let mut declined = before.map_or_else(Policy::default, |before| before.policy.clone());
-        for entry in &self.without {
-            match &**entry {
-                "web" => declined.no_web = true,
-                "net" => declined.no_net = true,
-                rule => declined.without.push(rule.parse().map_err(|cause| {
-                    CommandError::refused(cause, "give `web`, `net`, a rule such as Bash(gh *), or mcp__SERVER")
-                })?),
-            }
-        }
-        let policy = &mut settings.policy;
-        (policy.no_web, policy.no_net) = (policy.no_web || declined.no_web, policy.no_net || declined.no_net);
-        policy.allow_web &= !policy.no_web;
-        policy.allow_net &= !policy.no_net;
-        if declined.no_net && policy.allows(&fanfold_core::Permission::Net) {
-            let cause = "this server runs commands unconfined, so it cannot keep them off the network";
-            return Err(CommandError::refused(cause, "ask the user to start it without --no-sandbox"));
-        }
-        let is_declined =
-            |rule: &Rule| declined.without.contains(rule) || declined.no_web && matches!(rule, Rule::WebFetch { .. });
-        policy.rules.retain(|rule| !is_declined(rule));
-        policy.without.extend(declined.without);
-        policy.without.sort();
-        policy.without.dedup();
-
-        // Placeholders must never pass for a real run's results, nor a real run be taken for a rehearsal.
-        settings.dry_run = before.map(|before| before.dry_run).or(self.dry_run).unwrap_or_default();
-        if self.dry_run.is_some_and(|asked| asked != settings.dry_run) {
-            return Err(CommandError::refused("a run cannot change between dry and real", "leave resumeFromRunId out"));
-        }
-        settings.provider = settings.provider.or_else(|| before?.provider.clone());
-        Ok(settings)
-    }
-
-    /// Half by default, so that there is always something for a run beside this one.
-    fn allowance(&self, daily: Cost, day: &Balance) -> Result<Cost> {
-        if day.under_way >= MOST_LIVE_RUNS {
-            let cause = format!("{MOST_LIVE_RUNS} runs are under way in this folder, which is the most at once");
-            return Err(CommandError::refused(cause, "wait for one, or do more in one script"));
-        }
-        let left = daily - day.spent;
-        match self.max_cost.map(Cost::from_dollars) {
-            None => Ok(Cost::from_nanos(left.nanos() / 2)),
-            Some(asked) if asked <= left => Ok(asked),
-            Some(asked) => Err(CommandError::refused(
-                format!("maxCost is {asked}, and {left} is left of the server's {daily} for any 24 hours"),
-                "ask for less, or wait for runs under way; only the user can raise --max-cost of `fanfold mcp`",
-            )),
-        }
-    }
-}
-
-const ONE_SCRIPT: &str = "give one of script, scriptPath or name";
-
-fn no_script() -> CommandError {
-    CommandError::refused("no script is named", ONE_SCRIPT)
-}
-
 impl Server {
     pub(super) async fn check(&self, request: Request) -> Result<String> {
         let settings = Settings { dry_run: true, ..self.settings.clone() };
         let site = Site::open(&self.machine, &self.machine.cwd, &settings, &self.ui)?;
         let (_, script) = request.load(&site)?.ok_or_else(no_script)?;
-        let report = checking::check(&site, Ok(&script), request.args(&script).as_ref()).await?;
+        let report = checking::check(&site, Ok(&script), request.args(&script)?.as_ref()).await?;
         Ok(ui::check::report(Paint::PLAIN, &report))
     }
 
@@ -203,8 +89,7 @@ impl Server {
             return Err(CommandError::refused(cause, "ask the user to go on with `fanfold resume`"));
         }
         if before.as_ref().is_some_and(|launch| launch.settings.drafting) {
-            let cause = "that run is a draft that the user has not approved";
-            return Err(CommandError::refused(cause, "ask the user to go on with `fanfold resume`"));
+            return Err(unapproved());
         }
         let settings = request.narrow(self.settings.clone(), before.as_ref().map(|launch| &launch.settings))?;
         let site = Site::open(&self.machine, &self.machine.cwd, &settings, &self.ui).map_err(for_the_user)?;
@@ -218,7 +103,7 @@ impl Server {
             (None, Some(earlier)) => (None, earlier.script.clone()),
             (None, None) => return Err(no_script()),
         };
-        let args = request.args(&script).or_else(|| earlier?.args);
+        let args = request.args(&script)?.or_else(|| earlier?.args);
         script.check_args(args.as_ref())?;
         if let Some(unsettled) = script.meta.unsettled(&settings) {
             let remedy = format!("ask the user to add {} to `fanfold mcp`, or name it in `without`", unsettled.flags());

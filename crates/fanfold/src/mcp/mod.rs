@@ -3,6 +3,7 @@
 
 mod launch;
 mod report;
+mod request;
 mod steer;
 mod tools;
 mod wait;

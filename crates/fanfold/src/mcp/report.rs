@@ -73,7 +73,11 @@ pub fn of(run: &RunFolder, state: &RunState, with_calls: bool) -> Result<Value> 
 
 fn next(state: &RunState) -> Option<String> {
     let resume = format!("call {} with resumeFromRunId, which reuses what is done", tools::WORKFLOW);
+    let is_the_users = state.launch.as_ref().is_some_and(|it| it.settings.drafting || it.settings.series.is_some());
     Some(match (&state.ending, state.status()) {
+        (_, Status::Paused | Status::Failed | Status::Interrupted) if is_the_users => {
+            "There is no result. Only the user can go on with this run, with `fanfold resume`.".into()
+        }
         _ if state.open_questions().next().is_some() => {
             format!("Put the questions to the user, and give their answers to {}.", tools::ANSWER)
         }

@@ -1,12 +1,13 @@
 //! Steering and answering. A caller may halt any run of the folder, but can make only the server's own do more.
 
-use fanfold_core::{Permission, Policy, Sandbox};
+use fanfold_core::{Permission, Policy, RunState, Sandbox, Settings};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Server, launch, refuse_inside_a_run, tools};
+use super::{Server, refuse_inside_a_run, request::Request, tools};
 use crate::{
     error::{CommandError, Result},
+    purse::committed,
     revisit::Revisit,
     runs::{RunFolder, find_call, steer},
     ui,
@@ -55,7 +56,7 @@ impl Server {
                 // It must not go on with the permissions and ceiling that its journal remembers.
                 let Some(done) = heard else {
                     let revisit = call.map(|call| Revisit::only(&[call], &state)).unwrap_or_default();
-                    return self.launch_revisiting(launch::Request::resuming(&run), revisit).await;
+                    return self.launch_revisiting(Request::resuming(&run), revisit).await;
                 };
                 done
             }
@@ -76,18 +77,32 @@ impl Server {
         Ok(json!({ "runId": run.id, "done": answered.to_string(), "next": next }))
     }
 
-    /// An answer or a retry sets work going under the run's own permissions, which may be wider than the caller's.
+    /// An answer or a retry sets work going under the run's own bounds, which may be wider than the caller's.
     fn require_own(&self, run: &RunFolder) -> Result<()> {
-        let is_within =
-            run.state()?.launch.is_some_and(|launch| covers(&self.settings.policy, &launch.settings.policy));
-        if is_within && self.purse()?.has_paid_for(run)? {
+        if is_within(&run.state()?, &self.settings) && self.purse()?.has_paid_for(run)? {
             return Ok(());
         }
         Err(CommandError::refused(
-            format!("run {} was not started through this server, or has permissions that the server lacks", run.id),
+            format!(
+                "run {} was not started through this server, or has permissions or ceilings that the server lacks",
+                run.id
+            ),
             "ask the user to do it with `fanfold answer` or `fanfold retry`",
         ))
     }
+}
+
+fn is_within(state: &RunState, server: &Settings) -> bool {
+    let Some(run) = state.launch.as_ref().map(|launch| &launch.settings) else { return false };
+    covers(&server.policy, &run.policy)
+        && run.max_cost - committed(state) <= server.max_cost
+        && run.agent_ceiling(true) <= server.agent_ceiling(true)
+        && run.slots() <= server.slots()
+        && server.budget.is_none_or(|most| run.budget.is_some_and(|budget| budget <= most))
+        && (server.force_model.is_none() || run.force_model == server.force_model)
+        && (!server.no_project_config || run.no_project_config)
+        && (server.config_from.is_none() || run.config_from.is_some())
+        && (run.nats.is_none() || run.nats == server.nats)
 }
 
 fn covers(server: &Policy, run: &Policy) -> bool {

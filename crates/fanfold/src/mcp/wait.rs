@@ -39,6 +39,8 @@ impl Server {
             }
             let has_question = asking_since.is_some_and(|since| since.elapsed() >= QUESTION_GRACE);
             if !follower.is_live() || has_question || began.elapsed() >= patience || context.ct.is_cancelled() {
+                // Now, since a run that is deleted first counts at all that it might have spent.
+                drop(self.purse().and_then(|mut purse| purse.settle(|run| !run.is_live())));
                 return report::of(follower.run(), follower.state(), false);
             }
             let is_due = told_at.is_none_or(|at| at.elapsed() >= if has_news { LEAST_GAP } else { LONGEST_GAP });

@@ -69,6 +69,12 @@ impl Follower {
         self.abandoned.as_ref().unwrap_or(&self.recorded)
     }
 
+    /// For the holder of the lock, who knows that nothing more will be recorded.
+    pub fn into_last_state(mut self) -> Result<RunState> {
+        self.poll()?;
+        Ok(if self.recorded.ending.is_some() { self.recorded } else { interrupted(self.recorded) })
+    }
+
     pub fn into_state(self) -> RunState {
         self.abandoned.unwrap_or(self.recorded)
     }

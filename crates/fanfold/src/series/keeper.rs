@@ -3,7 +3,7 @@
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use fanfold_core::{Ending, Pause};
+use fanfold_core::{Cost, Ending, Pause};
 use fanfold_engine::wall_clock;
 use fanfold_script::Script;
 
@@ -41,10 +41,14 @@ struct Keeper<'a> {
 
 enum Next {
     New,
-    /// The last run, which the ceiling paused.
+    /// One that the ceiling paused.
     Resume(RunFolder),
-    /// It has to wait for some of the day's spending to be a day old.
-    Nothing,
+    /// That run has to wait for some of the day's spending to be a day old.
+    Wait {
+        run: RunFolder,
+        left: Cost,
+        until: u64,
+    },
 }
 
 /// Keeps the series until it ends. The caller holds its lock.
@@ -72,50 +76,62 @@ pub async fn keep(series: &Series, json: bool, machine: &Machine, ui: &Ui) -> Re
 impl Keeper<'_> {
     /// Returns why it ended, and the exit code.
     async fn repeat(&mut self) -> Result<(&'static str, ExitCode)> {
-        let mut code = ExitCode::SUCCESS;
+        let (mut ticks, mut due_at) = (0, 0);
+        // How each run that did not exit with 0 was left.
+        let mut troubles: Vec<(String, ExitCode)> = Vec::new();
         loop {
-            if self.goal_is_met().await? {
+            if self.goal_is_met(ticks == 0).await? {
                 return Ok(("the goal is met", ExitCode::SUCCESS));
             }
-            if self.plan.count.is_some_and(|count| self.standing.runs >= count) {
+            if self.plan.count.is_some_and(|count| ticks >= count) {
+                let code = troubles.last().map_or(ExitCode::SUCCESS, |(_, code)| *code);
                 let unmet = ("it has reached its count, and the goal is not met", FAILED.into());
                 return Ok(if self.plan.goal.is_some() { unmet } else { ("it has reached its count", code) });
             }
-            if self.wait_for_tick().await? && self.goal_is_met().await? {
-                return Ok(("the goal is met", ExitCode::SUCCESS));
-            }
             let next = self.next().await?;
-            let next_at = wall_clock().saturating_add(self.standing.every_ms);
-            let ended = match next {
-                Next::New => self.run(None).await?,
+            // Ticks that were missed are not made up.
+            let is_due = wall_clock() >= due_at;
+            if is_due {
+                (ticks, due_at) = (ticks + 1, wall_clock().saturating_add(self.standing.every_ms));
+            }
+            let (id, code) = match next {
                 Next::Resume(run) => self.run(Some(run)).await?,
-                Next::Nothing => ExitCode::SUCCESS,
+                Next::New if is_due => self.run(None).await?,
+                Next::Wait { run, left, .. } if is_due => {
+                    let daily = self.standing.daily_usd;
+                    self.ui.note(&format!("{left} of the day's {daily} is left, so run {} stays paused", run.id));
+                    (run.id, PAUSED.into())
+                }
+                Next::New | Next::Wait { .. } => {
+                    self.sleep_until(if let Next::Wait { until, .. } = next { until.min(due_at) } else { due_at })
+                        .await?;
+                    continue;
+                }
             };
-            code = if ended == ExitCode::SUCCESS { code } else { ended };
-            self.standing.next_at = Some(next_at);
+            troubles.retain(|(run, _)| *run != id);
+            troubles.extend((code != ExitCode::SUCCESS).then_some((id, code)));
         }
     }
 
-    /// Returns whether there was any time to wait. Ticks that were missed are not made up.
-    async fn wait_for_tick(&self) -> Result<bool> {
-        let left = || self.standing.next_at?.checked_sub(wall_clock()).filter(|ms| *ms > 0);
-        let Some(ms) = left() else { return Ok(false) };
+    async fn sleep_until(&mut self, at: u64) -> Result<()> {
+        let left = || Duration::from_millis(at.saturating_sub(wall_clock()));
+        self.standing.next_at = Some(at);
         self.series.write(STANDING, &self.standing)?;
-        self.ui.say(&format!("\nThe next run is in {}.", format::duration(ms)));
-        while let Some(ms) = left() {
-            tokio::time::sleep(Duration::from_millis(ms).min(LONGEST_NAP)).await;
+        self.ui.say(&format!("\nThe next run is in {}.", format::duration(at.saturating_sub(wall_clock()))));
+        while !left().is_zero() {
+            tokio::time::sleep(left().min(LONGEST_NAP)).await;
         }
-        Ok(true)
+        Ok(())
     }
 
-    async fn goal_is_met(&self) -> Result<bool> {
+    async fn goal_is_met(&self, is_first_try: bool) -> Result<bool> {
         let Some(command) = &self.plan.goal else { return Ok(false) };
         let _quiet = self.series.quiet(self.ui).await?;
         let unmet = match goal::judge(command, &*self.site()?, &self.plan.settings.policy, &self.series.folder).await {
             Verdict::Met => return Ok(true),
             Verdict::Unmet(account) => account,
             // Nothing is spent on a goal that could never be seen to be met.
-            Verdict::Hindered(error) if self.standing.runs == 0 => return Err(error),
+            Verdict::Hindered(error) if is_first_try => return Err(error),
             Verdict::Hindered(error) => error.detail.message,
         };
         self.ui.say(&clean(&format!("The goal is not met: {unmet}")));
@@ -125,22 +141,22 @@ impl Keeper<'_> {
     async fn next(&self) -> Result<Next> {
         let _quiet = self.series.quiet(self.ui).await?;
         let (mut purse, daily) = (self.series.purse()?, self.standing.daily_usd);
-        let left = daily - purse.settle(|_| true)?.spent;
-        let Some((Ok(state), run)) = purse.latest()?.map(|run| (run.state(), run)) else { return Ok(Next::New) };
-        match state.ending {
-            Some(Ending::Paused(Pause::MaxCost { ceiling })) if committed(&state) + left > ceiling => {
-                Ok(Next::Resume(run))
+        let day = purse.settle(|_| true)?;
+        let left = daily - day.spent;
+        // One that is live is being resumed by hand, and one that cannot be read has been deleted.
+        for run in purse.ran_out()?.into_iter().filter(|run| !run.is_live()) {
+            let Ok(state) = run.state() else { continue };
+            let Some(Ending::Paused(Pause::MaxCost { ceiling })) = state.ending else { continue };
+            if left > ceiling - committed(&state) {
+                return Ok(Next::Resume(run));
             }
-            Some(Ending::Paused(Pause::MaxCost { .. })) if left == daily => {
+            let Some(until) = day.refills_at else {
                 let cause = format!("{daily} a day is too little for the next request of run {}", run.id);
-                Err(CommandError { code: PAUSED.into(), ..CommandError::refused(cause, "raise --max-cost") })
-            }
-            Some(Ending::Paused(Pause::MaxCost { .. })) => {
-                self.ui.note(&format!("{left} of the day's {daily} is left, so run {} stays paused", run.id));
-                Ok(Next::Nothing)
-            }
-            _ => Ok(Next::New),
+                return Err(CommandError { code: PAUSED.into(), ..CommandError::refused(cause, "raise --max-cost") });
+            };
+            return Ok(Next::Wait { run, left, until });
         }
+        Ok(Next::New)
     }
 
     /// Opened anew for each use, so that changes to the config count, and changes to what was trusted stop the series.
@@ -148,7 +164,8 @@ impl Keeper<'_> {
         Site::open(self.machine, &self.standing.workspace, &self.plan.settings, self.ui)
     }
 
-    async fn run(&mut self, paused: Option<RunFolder>) -> Result<ExitCode> {
+    /// Returns the run's id and exit code.
+    async fn run(&mut self, paused: Option<RunFolder>) -> Result<(String, ExitCode)> {
         let Plan { file, source, script_path, args, settings, notify, .. } = &self.plan;
         let order = Order {
             site: self.site()?,
@@ -159,6 +176,7 @@ impl Keeper<'_> {
             revisit: Revisit::default(),
         };
         let router = order.router()?;
+        self.standing.runs += u64::from(paused.is_none());
         let (run, lock, journal) = match paused {
             Some(run) => (run.clone(), run.lock()?, run.journal()?),
             None => Runs::new(self.machine).create()?,
@@ -167,7 +185,6 @@ impl Keeper<'_> {
         let leg = order.leg(journal.past()?, &router);
         let mut watchdog = detach::launch(leg, &run, lock, journal, detach::Log::Shared, self.machine)?;
         self.current = Some(run.clone());
-        self.standing.runs += 1;
         (self.standing.last_run, self.standing.next_at) = (Some(run.id.clone()), None);
         self.series.write(STANDING, &self.standing)?;
 
@@ -180,6 +197,6 @@ impl Keeper<'_> {
             &state,
             OutputFlags { json: self.json, events: self.json, ..OutputFlags::default() },
         )?;
-        Ok(exit_code(&state))
+        Ok((run.id, exit_code(&state)))
     }
 }

@@ -15,10 +15,10 @@ use serde_json::Value;
 use super::Series;
 use crate::{error::Result, purse::database, runs::RunFolder};
 
-/// A row says that `run` took the item up, in its step `call`.
+/// A row is a step of `fanfold.once()`, in which `run` left the item `taken`, `handled` or `dropped`.
 const TABLE: &str = "PRAGMA journal_mode = WAL;
-    CREATE TABLE IF NOT EXISTS items (key TEXT, run TEXT, call INTEGER NOT NULL, handled INTEGER NOT NULL, \
-    PRIMARY KEY (key, run)) WITHOUT ROWID";
+    CREATE TABLE IF NOT EXISTS items (key TEXT, run TEXT, call INTEGER, step TEXT NOT NULL, \
+    PRIMARY KEY (key, run, call)) WITHOUT ROWID";
 
 pub struct Memory {
     connection: Connection,
@@ -32,7 +32,7 @@ impl Memory {
     }
 
     pub fn count(&self) -> Result<u64> {
-        let sql = "SELECT count(DISTINCT key) FROM items WHERE handled";
+        let sql = "SELECT count(DISTINCT key) FROM items WHERE step = 'handled'";
         Ok(self.connection.query_row(sql, [], |row| row.get::<_, u32>(0))?.into())
     }
 
@@ -40,23 +40,27 @@ impl Memory {
         Ok(self.connection.execute_batch("DELETE FROM items")?)
     }
 
-    /// The steps in which `run` took up an item that another run has taken over since. Replaying them would have the
-    /// item handled twice.
-    pub fn overtaken(&mut self, run: &str) -> Result<Vec<CallId>> {
-        let unfinished: Vec<(String, u32)> = (self.connection)
-            .prepare("SELECT key, call FROM items WHERE run = ? AND NOT handled")?
-            .query_map([run], |row| row.try_into())?
-            .collect::<Result<_, _>>()?;
-        let mut overtaken = Vec::new();
-        for (key, call) in unfinished {
-            overtaken.extend(self.is_anothers(&key, run)?.then_some(CallId(call)));
+    /// The steps that a resume of `run` must not replay: those of each item that it dropped, which it has to take up
+    /// again, and of each that another run has taken over, which would be handled twice.
+    pub fn outdated(&mut self, run: &str) -> Result<Vec<CallId>> {
+        let sql = "SELECT key, call, dropped FROM (SELECT key, call, max(step = 'handled') OVER item AS handled, \
+                   max(step = 'dropped') OVER item AS dropped FROM items WHERE run = ? \
+                   WINDOW item AS (PARTITION BY key)) WHERE NOT handled";
+        let unfinished: Vec<(String, u32, bool)> =
+            self.connection.prepare(sql)?.query_map([run], |row| row.try_into())?.collect::<Result<_, _>>()?;
+        let mut outdated = Vec::new();
+        for (key, call, is_dropped) in unfinished {
+            outdated.extend((is_dropped || self.is_anothers(&key, run)?).then_some(CallId(call)));
         }
-        Ok(overtaken)
+        Ok(outdated)
     }
 
     /// Whether another run has handled the item, or is part of the way through it and waits for a person.
     fn is_anothers(&mut self, key: &str, run: &str) -> Result<bool> {
-        let mut others = self.connection.prepare_cached("SELECT run, handled FROM items WHERE key = ? AND run != ?")?;
+        let mut others = self.connection.prepare_cached(
+            "SELECT run, max(step = 'handled') AS handled FROM items WHERE key = ? AND run != ? GROUP BY run \
+             HAVING handled OR NOT max(step = 'dropped')",
+        )?;
         for other in others.query_map([key, run], |row| <(String, bool)>::try_from(row))? {
             let (other, handled) = other?;
             if handled || *self.waiting.entry(other).or_insert_with_key(|path| is_waiting(&RunFolder::at(path.into())))
@@ -70,20 +74,18 @@ impl Memory {
     /// Returns whether the item is this run's to handle.
     fn take_up(&mut self, key: &str, run: &str, call: CallId) -> Result<bool> {
         let is_free = !self.is_anothers(key, run)?;
-        // The journal has this too, so it is not worth a wait for the disk.
-        self.connection.pragma_update(None, "synchronous", "NORMAL")?;
+        let sql = "DELETE FROM items WHERE key = ? AND run = ? AND (step = 'dropped' OR step = 'taken' AND NOT ?)";
+        self.connection.execute(sql, params![key, run, is_free])?;
         if is_free {
-            let sql = "INSERT INTO items VALUES (?1, ?2, ?3, FALSE) ON CONFLICT DO UPDATE SET call = ?3";
-            self.connection.execute(sql, params![key, run, call.0])?;
-        } else {
-            self.connection.execute("DELETE FROM items WHERE key = ? AND run = ? AND NOT handled", [key, run])?;
+            self.note(key, run, call, "taken")?;
         }
         Ok(is_free)
     }
 
-    fn remember(&self, key: &str, run: &str, call: CallId) -> Result<()> {
-        self.connection.pragma_update(None, "synchronous", "FULL")?;
-        self.connection.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?, TRUE)", params![key, run, call.0])?;
+    fn note(&self, key: &str, run: &str, call: CallId, step: &str) -> Result<()> {
+        // Only the loss of `handled` would have work paid for twice, so only that is worth a wait for the disk.
+        self.connection.pragma_update(None, "synchronous", if step == "handled" { "FULL" } else { "NORMAL" })?;
+        self.connection.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)", params![key, run, call.0, step])?;
         Ok(())
     }
 }
@@ -97,7 +99,7 @@ fn is_waiting(run: &RunFolder) -> bool {
     })
 }
 
-/// Does the two steps of `fanfold.once()`, and passes every other call on.
+/// Does the steps of `fanfold.once()`, and passes every other call on.
 pub struct Remembering {
     pub memory: Arc<Mutex<Memory>>,
     /// The run's folder.
@@ -112,9 +114,10 @@ impl Backend for Remembering {
     }
 
     async fn run(&self, job: Job, host: &dyn Host) -> Result<Value, Halt> {
-        let (key, is_handled) = match job.call.step.as_deref() {
-            Some(Action::Once { key }) => (key.clone(), false),
-            Some(Action::Handled { key }) => (key.clone(), true),
+        let (key, outcome) = match job.call.step.as_deref() {
+            Some(Action::Once { key }) => (key.clone(), None),
+            Some(Action::Handled { key }) => (key.clone(), Some("handled")),
+            Some(Action::Dropped { key }) => (key.clone(), Some("dropped")),
             _ => return self.rest.run(job, host).await,
         };
         host.record(Turn::Task(job.call.prompt.clone()), Footprint::default());
@@ -123,10 +126,9 @@ impl Backend for Remembering {
         let (memory, run, call) = (self.memory.clone(), self.run.clone(), job.id);
         let step = tokio::task::spawn_blocking(move || {
             let mut memory = memory.lock().expect("no step panics");
-            if is_handled {
-                memory.remember(&key, &run, call).map(|()| Value::Null)
-            } else {
-                memory.take_up(&key, &run, call).map(Value::from)
+            match outcome {
+                Some(outcome) => memory.note(&key, &run, call, outcome).map(|()| Value::Null),
+                None => memory.take_up(&key, &run, call).map(Value::from),
             }
         });
         let done = step.await.map_err(|error| Failure::new(Cause::Internal, error.to_string()))?;

@@ -106,6 +106,11 @@ impl Series {
         self.write(STANDING, standing)
     }
 
+    /// The ceiling that it was last started with, which may not be the one that an older run remembers.
+    pub fn daily(&self) -> Option<Cost> {
+        self.standing().ok().map(|standing| standing.daily_usd)
+    }
+
     pub fn standing(&self) -> Result<Standing> {
         self.read(STANDING)
     }

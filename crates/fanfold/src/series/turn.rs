@@ -69,7 +69,7 @@ impl Turn {
         };
         order.settings.max_cost = purse.draw((run, state), |_| true, |day| Ok(membership.daily - day.spent))?;
         let (mut memory, run) = (Memory::open(&series)?, place(run));
-        order.revisit.redo.extend(memory.overtaken(&run)?);
+        order.revisit.redo.extend(memory.outdated(&run)?);
         Ok(Some(Self { _lock: lock, purse, memory: Arc::new(Mutex::new(memory)), run }))
     }
 

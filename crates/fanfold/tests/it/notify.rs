@@ -1,6 +1,6 @@
 //! `--notify`.
 
-use fanfold_testkit::wait_until;
+use fanfold_testkit::{require, wait_until};
 use serde_json::json;
 
 use crate::rig::{BINARY, Expect, Rig, column, json_lines};
@@ -42,9 +42,38 @@ fn a_question_is_told_while_other_work_goes_on() {
 }
 
 #[test]
-fn a_script_that_the_run_rewrote_is_not_run() {
-    let rig = Rig::new("await fanfold.write('tell.sh', 'touch rewritten')");
-    rig.write("tell.sh", "true");
-    rig.launch(&["--notify", "sh tell.sh"]).expect_code(0).says("tell.sh has changed");
-    assert!(!rig.workspace().join("rewritten").exists());
+fn agents_cannot_rewrite_its_script_and_one_that_has_changed_is_not_run() {
+    let rig = Rig::new("await agent('work\\nWrite tell.sh true')\nawait fanfold.write('tell.sh', 'true')");
+    rig.write("tell.sh", "cat >> told");
+    rig.launch(&["--notify", "sh tell.sh"]).expect_code(1);
+    assert_eq!((told(&rig), rig.read("tell.sh")), (vec!["failed".into()], "cat >> told".into()));
+
+    rig.write("tell.sh", "cat >> told # as another run left it");
+    rig.resume(&[]).says("tell.sh has changed");
+    assert_eq!(told(&rig), ["failed"]);
+}
+
+#[test]
+fn it_takes_no_program_and_follows_no_link_from_where_agents_write() {
+    if !require("bwrap") {
+        return;
+    }
+    let rig = Rig::in_repository(
+        "await fanfold.sh(`mkdir -p bin; echo 'touch planted' > bin/cat; chmod +x bin/cat; ln -sf ~/outside linked`)",
+    );
+    // As with a virtual environment that has been activated.
+    let path = format!("{}/bin:/usr/bin:/bin", rig.workspace().display());
+    let rig = rig.adjusted(|sealed| sealed.with_env("PATH", path).with_program("bwrap"));
+    rig.launch(&["--notify", "cat >> told"]).expect_code(0);
+    assert_eq!(told(&rig), ["completed"]);
+    rig.launch(&["--notify", "cat >> linked"]).expect_code(0).says("linked is a link");
+    assert!(!rig.workspace().join("planted").exists() && !rig.home().join("outside").exists());
+}
+
+#[test]
+fn each_run_of_a_detached_series_is_told_once() {
+    let rig = Rig::new("return await fanfold.once('a', () => fanfold.ask('Ship?'))");
+    rig.launch(&["--every", "1s", "--count", "2", "--detach", "--notify", "cat >> told"]).expect_code(0);
+    wait_until(|| rig.run(&["series", "--json"]).report(0)[0]["live"] == false);
+    assert_eq!(told(&rig), ["paused", "completed"]);
 }

@@ -1,15 +1,17 @@
 //! Recurring runs.
 
 use fanfold_core::Usage;
+use fanfold_engine::wall_clock;
 use fanfold_testkit::{Output, Response, require, wait_until};
 use serde_json::{Value, json};
 
-use crate::rig::{Expect, Rig, assert_contains, json_lines, title};
+use crate::rig::{Expect, Rig, assert_contains, column, json_lines, title};
+
+const DAY_MS: u64 = 86_400_000;
 
 /// Handles each word of `inbox`, and gives those that it handled.
 const INBOX: &str = "const done = []
     for (const key of (await fanfold.read('inbox')).split(' ')) done.push(await fanfold.once(key, () => agent(key)))
-    if (await fanfold.read('broken')) throw new Error('broken')
     return done.filter(Boolean)";
 
 /// Stops the series when dropped, so that a failed test leaves nothing behind.
@@ -39,13 +41,13 @@ fn one_run(rig: &Rig) -> Output {
 fn an_item_is_remembered_once_handled_through_failures_and_restarts() {
     let rig = Rig::new(INBOX);
     rig.write("inbox", "a b a");
-    rig.write("broken", "yes");
+    rig.edit_flow("return done", "throw done");
     rig.reject("b");
     assert_eq!(one_run(&rig).report(1)["status"], "failed");
     assert_eq!(rig.asked(), ["a", "b"]);
 
     rig.heal();
-    rig.write("broken", "");
+    rig.edit_flow("throw done", "return done");
     rig.write("inbox", "a b c");
     let reports = json_lines(&rig.launch(&["--every", "1s", "--count", "2"]).expect_code(0).stdout);
     assert_eq!([&reports[0]["result"], &reports[1]["result"]], [&json!(["b", "c"]), &json!([])]);
@@ -109,9 +111,103 @@ fn a_run_that_waits_keeps_its_item_and_takes_its_turn_when_resumed() {
 }
 
 #[test]
-fn the_ceiling_is_for_a_day_and_holds_across_restarts() {
+fn a_run_that_waits_does_not_keep_the_items_that_it_failed_at() {
+    let rig = Rig::new(
+        "return parallel([() => fanfold.once('a', () => fanfold.ask('What?')), () => fanfold.once('b', () => agent('b'))])",
+    );
+    rig.reject("b");
+    let waiting = one_run(&rig).report(4)["runId"].as_str().unwrap().to_owned();
+    rig.resume(&[]).expect_code(4);
+    assert_eq!(rig.asked(), ["b"]);
+
+    rig.heal();
+    assert_eq!(one_run(&rig).result(), json!([null, "b"]));
+    rig.run(&["answer", &waiting, "answered"]).expect_code(0);
+    assert_eq!((rig.resume(&[&waiting]).result(), rig.asked().len()), (json!(["answered", null]), 0));
+}
+
+#[test]
+fn an_item_that_a_run_tried_twice_is_not_done_again_when_another_has_handled_it() {
+    let rig = Rig::new("const go = () => fanfold.once('a', () => agent('a'))\nreturn [await go(), await go()]");
+    rig.reject("a");
+    let first = one_run(&rig).report(3)["runId"].as_str().unwrap().to_owned();
+    rig.heal();
+    assert_eq!(one_run(&rig).result(), json!(["a", null]));
+    assert_eq!((rig.resume(&[&first]).result(), rig.asked().len()), (json!([null, null]), 0));
+}
+
+#[test]
+fn a_series_that_is_killed_outright_forgets_neither_its_items_nor_its_spending() {
+    if !require("ps") {
+        return;
+    }
+    let rig = Rig::new(INBOX);
+    rig.write("inbox", "a b c");
+    rig.when(|request| title(request) == "b", Response::silence());
+    let series = rig.begin(&["--every", "1h"]);
+    rig.server.wait_for_request(2);
+    let mut pids: Vec<_> = rig.descendants(&series).iter().map(|process| process.id.to_string()).collect();
+    pids.insert(0, series.pid().to_string());
+    // All are halted first, so that none can restart another.
+    let mut kill = rig.program("sh");
+    kill.args(["-c", "kill -STOP $@; kill -KILL $@", "sh"]).args(pids).status().unwrap();
+    wait_until(|| rig.run(&["show", "--json"]).report(0)["status"] == "interrupted");
+
+    rig.heal();
+    assert_eq!(one_run(&rig).result(), json!(["b", "c"]));
+    // The request that was in flight counts at its reservation.
+    assert!(standing(&rig)["spentUsd"].as_f64().unwrap() > rig.server.tally().bill.dollars() + 0.05);
+}
+
+/// Each run asks twice, and each answer costs some cents.
+fn costly() -> Rig {
     let rig = Rig::new("return await fan(2)");
     rig.model(|_| Response::text("ok").usage(Usage { output_tokens: 4_000, ..Usage::default() }));
+    rig
+}
+
+/// Moves all the spending so far to this long ago.
+fn age_spending(rig: &Rig, ms: u64) {
+    let purse = rig.fanfold_home().join("series").join(standing(rig)["series"].as_str().unwrap()).join("purse.db");
+    let at = (wall_clock() - ms) as i64;
+    rusqlite::Connection::open(purse).unwrap().execute("UPDATE legs SET ended_at = ?", [at]).unwrap();
+}
+
+#[test]
+fn a_run_that_met_the_ceiling_goes_on_when_there_is_money_and_not_at_the_next_tick() {
+    let rig = costly();
+    one_run(&rig).expect_code(0);
+    let flags = ["--every", "1d", "--max-cost", "0.1"];
+    let once = || rig.launch(&[&flags[..], &["--count", "1"]].concat());
+    let paused = once().report(4)["runId"].take();
+    // A scheduler of the user's own is not kept waiting for a day.
+    once().expect_code(4).says("stays paused");
+
+    age_spending(&rig, DAY_MS - 1_500);
+    let series = rig.begin(&flags);
+    wait_until(|| series.stdout().contains("completed"));
+    assert_eq!((json_lines(&series.stdout()).pop().unwrap()["runId"].take(), rig.run_ids().len()), (paused, 2));
+}
+
+#[test]
+fn an_older_run_is_resumed_under_the_ceiling_that_the_series_has_now() {
+    let rig = costly();
+    rig.flow("await fanfold.once('a', () => fanfold.ask('Go?'))\nreturn await fan(3)");
+    let waiting = one_run(&rig).report(4)["runId"].as_str().unwrap().to_owned();
+    rig.launch(&["--every", "1h", "--count", "1", "--max-cost", "0.1"]).expect_code(4);
+    rig.run(&["answer", &waiting, "yes"]).expect_code(0);
+    rig.resume(&[&waiting]).expect_code(4);
+    assert!(rig.server.tally().bill.dollars() <= 0.1);
+
+    // With money again, the series finishes both, and starts no other.
+    one_run(&rig).expect_code(0);
+    one_run(&rig).expect_code(0);
+    assert_eq!(column(&rig.run(&["runs", "--json"]).report(0), "status"), ["completed", "completed"]);
+}
+
+#[test]
+fn the_ceiling_is_for_a_day_and_holds_across_restarts() {
+    let rig = costly();
     let flags = ["--every", "1s", "--max-cost", "0.3", "--concurrency", "1"];
     for _ in 0..2 {
         let mut series = rig.begin(&flags);
@@ -127,8 +223,7 @@ fn the_ceiling_is_for_a_day_and_holds_across_restarts() {
     assert_eq!(rig.server.tally().requests, requests);
 
     // A day later, the paused run goes on where it was.
-    let purse = rig.fanfold_home().join("series").join(standing(&rig)["series"].as_str().unwrap()).join("purse.db");
-    rusqlite::Connection::open(purse).unwrap().execute("UPDATE legs SET ended_at = ended_at - 86400000", []).unwrap();
+    age_spending(&rig, DAY_MS);
     rig.launch(&[&flags[..], &["--count", "1"]].concat()).expect_code(0);
     assert_eq!((rig.run_ids().len(), rig.server.tally().requests), (runs, runs * 2));
 }

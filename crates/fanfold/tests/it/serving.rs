@@ -182,11 +182,7 @@ fn a_caller_can_narrow_the_servers_bounds_and_never_inherits_wider_ones() {
     let settings = || rig.events().into_iter().rfind(|event| event["type"] == "launched").unwrap()["settings"].take();
     rig.launch(&["--allow-net", "--allow", "Bash(gh *)", "--max-cost", "900"]).expect_code(4);
     let mut client = Client::new(&rig, &["--allow-web", "--max-cost", "8", "--max-agents", "5"]);
-    client.refuses(
-        "AnswerWorkflow",
-        json!({ "runId": rig.id(), "answer": "yes" }),
-        "permissions that the server lacks",
-    );
+    client.refuses("AnswerWorkflow", json!({ "runId": rig.id(), "answer": "yes" }), "that the server lacks");
 
     client.call("SteerWorkflow", json!({ "runId": rig.id(), "action": "retry" }));
     client.call("WaitForWorkflow", json!({ "runId": rig.id() }));
@@ -204,6 +200,65 @@ fn a_caller_can_narrow_the_servers_bounds_and_never_inherits_wider_ones() {
 
     let needy = "export const meta = { name: 'needy', description: 'A test', needs: ['net'] }\nreturn 1";
     client.refuses("Workflow", json!({ "script": needy }), "ask the user to add --allow-net");
+}
+
+#[test]
+fn a_run_that_the_user_has_widened_cannot_be_made_to_do_more() {
+    let rig = Rig::new("return await Promise.all([fanfold.ask('Ship?'), agent('slow')])");
+    let mut client = Client::new(&rig, &["--max-cost", "8", "--max-agents", "5", "--budget", "9k"]);
+    for wider in ["--max-cost=900", "--max-agents=6", "--budget=10k", "--concurrency=99", "--allow-web"] {
+        rig.heal();
+        let id = client.finish(flow())["runId"].take();
+        let _gate = rig.hold(|_| true);
+        rig.resume(&[id.as_str().unwrap(), "--redo", "c2", "--detach", wider]).expect_code(0);
+        client.refuses("AnswerWorkflow", json!({ "runId": id, "answer": "yes" }), "that the server lacks");
+        client.refuses("SteerWorkflow", json!({ "runId": id, "action": "retry" }), "that the server lacks");
+        client.call("SteerWorkflow", json!({ "runId": id, "action": "stop" }));
+    }
+}
+
+#[test]
+fn doing_without_a_rule_always_takes_something_away() {
+    let rig = Rig::new("return 1");
+    let mut client = Client::new(&rig, &["--allow", "Bash(gh issue list *)", "--allow", "Bash(date)"]);
+    client.finish(json!({ "scriptPath": "flow.js", "without": ["Bash(gh *)"] }));
+    assert_eq!(rig.events()[0]["settings"]["policy"]["rules"], json!(["Bash(date)"]));
+    for tool in ["Bash", "Write", "mcp__lab__delete"] {
+        client.refuses("Workflow", json!({ "scriptPath": "flow.js", "without": [tool] }), "is not a permission");
+    }
+}
+
+#[test]
+fn a_draft_that_the_user_has_not_approved_is_not_launched() {
+    let rig = Rig::new("");
+    rig.model(|_| Response::structured(json!({ "script": script("return await agent('work')") })));
+    let draft = rig.run(&["do", "a task", "--json"]).report(4);
+    let (id, path, requests) = (&draft["runId"], &draft["scriptPath"], rig.server.tally().requests);
+    let mut client = Client::new(&rig, &[]);
+    for input in [json!({ "resumeFromRunId": id }), json!({ "scriptPath": path })] {
+        client.refuses("Workflow", input, "has not approved");
+    }
+    client.refuses("SteerWorkflow", json!({ "runId": id, "action": "retry" }), "has not approved");
+    assert_contains(client.call("InspectWorkflow", json!({ "runId": id }))["next"].as_str().unwrap(), "Only the user");
+    assert_eq!((rig.server.tally().requests, rig.run_ids().len()), (requests, 1));
+}
+
+#[test]
+fn args_that_come_as_text_are_read_as_the_script_wants_them() {
+    let rig = Rig::new("");
+    let mut client = Client::new(&rig, &[]);
+    let topic = "args: { type: 'object', properties: { topic: { type: 'string' } } }";
+    for (declared, given, seen) in [
+        ("", "[1]", json!([1])),
+        ("", "1.10", json!("1.10")),
+        ("args: { type: 'string' }", "[1]", json!("[1]")),
+        ("args: { type: 'number' }", "7", json!(7)),
+        (topic, "1984", json!({ "topic": "1984" })),
+        (topic, r#"{"topic": "cats"}"#, json!({ "topic": "cats" })),
+    ] {
+        let source = format!("export const meta = {{ name: 'echo', description: 'A test', {declared} }}\nreturn args");
+        assert_eq!(client.finish(json!({ "script": source, "args": given }))["result"], seen);
+    }
 }
 
 #[test]

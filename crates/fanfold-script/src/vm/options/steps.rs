@@ -40,6 +40,7 @@ pub fn read_step<'js>(ctx: &Ctx<'js>, name: &str, arguments: &[Value<'js>]) -> R
         "close" => Action::Tree(TreeAction::Close),
         "once" => Action::Once { key: reading.filled("the key", &first)? },
         "handled" => Action::Handled { key: reading.filled("the key", &first)? },
+        "dropped" => Action::Dropped { key: reading.filled("the key", &first)? },
         _ => Action::Now,
     };
     reading.call.prompt = action.headline();
