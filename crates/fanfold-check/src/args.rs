@@ -42,11 +42,11 @@ fn with_defaults(declared: &Value, all: bool) -> Value {
     if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         fields.retain(|name, field| {
             let example = field.get("examples").and_then(|it| it.get(0)).filter(|it| !it.is_array());
-            let default = field.get("default").is_some();
+            let is_shown = field.get("default").or(field.get("examples")).is_some();
             if let Some(value) = field.get("default").or(example) {
                 *field = json!({ "const": value });
             }
-            default || required.iter().any(|it| it == name) || all && !names_a_choice(name)
+            is_shown || required.iter().any(|it| it == name) || all && !names_a_choice(name)
         });
     }
     schema

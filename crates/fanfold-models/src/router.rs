@@ -163,12 +163,7 @@ impl Router {
 
     /// The name of the route that `wanted` begins on. Its fallbacks must be usable too.
     pub fn plan(&self, wanted: Wanted<'_>) -> Result<String, Refusal> {
-        let named = wanted.model.into_iter().chain(wanted.fallback.iter().map(String::as_str));
-        let objection = named.filter(|_| self.force_model.is_none()).find_map(|it| self.config.check.objection_to(it));
-        match objection {
-            Some((cause, remedy)) => Err(Refusal::Unsupported(format!("{cause}: {remedy}"))),
-            None => Ok(self.choices(wanted)?[0].name()),
-        }
+        Ok(self.choices(wanted)?[0].name())
     }
 
     /// The chosen model, then its fallbacks and its understudy. Never empty.
@@ -219,6 +214,11 @@ impl Router {
     }
 
     fn choices<'a>(&'a self, wanted: Wanted<'a>) -> Result<Vec<Choice<'a>>, Refusal> {
+        let named = wanted.model.into_iter().chain(wanted.fallback.iter().map(String::as_str));
+        let mut heeded = named.filter(|_| self.force_model.is_none());
+        if let Some((cause, remedy)) = heeded.find_map(|name| self.config.check.objection_to(name)) {
+            return Err(Refusal::Unsupported(format!("{cause}: {remedy}")));
+        }
         let first = self.first_choice(wanted)?;
         let fallback = if self.force_model.is_some() { &[] } else { wanted.fallback };
         let fallback = fallback.iter().map(|name| self.choose(Some(name), wanted.tools));

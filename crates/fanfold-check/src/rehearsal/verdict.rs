@@ -42,7 +42,7 @@ pub struct Landmarks {
     spenders: Vec<(Span, Span)>,
     /// Each call's head, and each access to a member.
     expressions: Vec<Span>,
-    /// Where the script makes an error of a kind that JavaScript also throws.
+    /// Where the script makes an error, which may have the kind or the message of one that it did not make.
     own_errors: Vec<Span>,
     /// Blocks with a `catch`.
     tries: Vec<Span>,
@@ -66,7 +66,7 @@ impl Landmarks {
                     }
                 }
                 AstKind::NewExpression(new)
-                    if tree.global(&new.callee).is_some_and(|it| ENGINE_ERRORS.contains(&it)) =>
+                    if tree.global(&new.callee).is_some_and(|it| it == "Error" || ENGINE_ERRORS.contains(&it)) =>
                 {
                     marks.own_errors.push(new.span);
                 }
@@ -128,7 +128,7 @@ impl Judge<'_> {
             _ if matches!(end, End::RanAway(_)) => {
                 Draft::new(Rule::Runaway, span, format!("in a rehearsal, {said}"), hint())
             }
-            Trial::Throw if error.message == thrown_message() => {
+            Trial::Throw if !is_own && error.message == thrown_message() => {
                 // A script that catches an exception and throws it again has chosen to.
                 let mut positions = site?.positions.iter().map(|position| self.lines.offset(*position)).chain(at);
                 let fix = "use `fanfold.attempt()`, or catch the exception";

@@ -56,6 +56,10 @@ fn names_are_checked_through_scopes_constants_and_helpers() {
         ("return process.env.HOME", &["unknown-global 2"]),
         ("await fanfold.shh('ls')", &["unknown-global 2"]),
         ("return typeof URL === 'undefined' ? new Date(0) : new URL('a')", &[]),
+        ("const { random } = Math; return random()", &["crash 2"]),
+        ("await patterns.verify(['a'], { rubric: 'R', phase: 'Fix' })", &["undeclared-phase 2"]),
+        ("await fanfold.session().send('p').catch(log)", &["missing-model 2"]),
+        ("await fanfold.session().send('p', { model: 'opus' }).catch(log)", &[]),
         ("return Date.now() +\nMath.random()", &["clock-or-chance 2", "clock-or-chance 3"]),
     ]);
 }
@@ -92,6 +96,23 @@ fn fan_outs_loops_and_schemas_are_linted() {
             "await ask('p', { schema: { properties: { summary: { type: 'string', maxLength: 200 } } } })",
             &["tight-max-length 2"],
         ),
+        ("await ask('p', { schema: { properties: { prefix: { maxLength: 8 }, commentId: { maxLength: 9 } } } })", &[]),
+        ("await ask('p', { schema: { properties: { finalReasoning: { maxLength: 99 } } } })", &["tight-max-length 2"]),
+        (
+            "await patterns.fanOut(['a'], { brief: 'B', schema: { type: 'array', items: { type: 'object' } } })",
+            &["unbounded-array 2"],
+        ),
+        ("let a = 0, b = 9; while (a < b) { const m = (a + b) >> 1; if (await ask('p')) b = m; else a = m + 1 }", &[]),
+        (
+            "const a = await parallel(['a'].map(x => () => ask(x)))\nawait parallel(a.map((x, i, all) => () => ask(`p${all}`)))",
+            &[],
+        ),
+        (
+            "const votes = await parallel([1, 2, 3].map(() => () => ask('p')))\nreturn 2 <= votes.filter(it => it === 'y').length",
+            &["fixed-threshold 3"],
+        ),
+        ("for (const file of await fanfold.glob('*')) await ask(file, { model: 'fable' })", &["frontier-fan-out 2"]),
+        ("for (const step of ['plan', 'judge']) await ask(step, { model: 'fable' })", &[]),
         ("await ask('p', { schema: { properties: { sha: { type: 'string', maxLength: 40 } } } })", &[]),
     ]);
 }
@@ -116,6 +137,16 @@ fn failing_calls_are_rehearsed() {
             &["null-crash 3"],
         ),
         ("const a = await ask('p', { schema: LIST })\nreturn a && a[0].length", &["list-crash 3"]),
+        (
+            "const test = () => fanfold.sh('make')\nif ((await test()).code) return [await ask('fix')][0].length",
+            &["null-crash 3"],
+        ),
+        (
+            "const test = async () => (await fanfold.sh('make')).code\nif (await test()) throw new Error('broken')\n\
+             await ask('change')\nif (await test()) return [await ask('fix')][0].length",
+            &["null-crash 5"],
+        ),
+        ("const a = await fanfold.attempt('p', { model: 'opus' })\nif (!a.ok) throw new Error(a.message)", &[]),
         ("log(late)\nconst late = 1", &["crash 2"]),
         ("return JSON.parse(await ask('p'))", &[]),
     ]);
@@ -164,6 +195,30 @@ fn config_sets_levels_and_tiers_and_a_comment_silences_one_finding() {
 }
 
 #[test]
+fn a_run_keeps_to_the_tiers_that_are_allowed() {
+    let rig = Rig::new("return (await fanfold.attempt('p', { model: args })).message ?? 'ran'");
+    rig.write("fanfold.toml", "[check]\ntiers = ['sonnet']\n");
+    assert_contains(&rig.launch(&["opus"]).report(3)["result"].to_string(), "`opus` is not among the `[check] tiers`");
+    assert!(rig.sent().is_empty());
+    assert_eq!(rig.launch(&["sonnet"]).result(), "ran");
+    assert_eq!(rig.launch(&["opus", "--force-model", "haiku"]).result(), "ran");
+}
+
+#[test]
+fn text_and_args_are_taken_as_a_run_takes_them() {
+    let report = rig("").run(&["check", "rank", "size", "--arg", "items=[1,2]", "--json"]).report(0);
+    assert_eq!((&report["shape"]["sizes"][0]["agents"], &report["madeUpArgs"]), (&json!(1), &Value::Null));
+}
+
+#[test]
+fn each_send_of_a_session_is_a_call_site() {
+    let rig = rig("const chat = fanfold.session({ model: 'opus' })\nconst first = await chat.send('p').catch(log)\n\
+        const second = await chat.send('q').catch(log)\nlog(first?.length)\nreturn second.length");
+    let crash = &rig.run(&["check", "flow.js", "--json"]).report(1)["findings"][0];
+    assert_eq!([&crash["line"], &crash["cause"]["line"]], [6, 4]);
+}
+
+#[test]
 fn a_broken_script_is_a_finding_and_a_missing_one_is_bad_usage() {
     let rig = rig("const = 1");
     assert_eq!(column(&rig.run(&["check", "flow.js", "--json"]).report(1)["findings"], "rule"), ["invalid"]);
@@ -199,6 +254,15 @@ fn a_script_that_never_ends_or_fills_its_memory_is_stopped() {
     ]);
     let output = rig("for (;;) await ask('more')").run(&["check", "flow.js"]).expect_code(0);
     assert_contains(&output.stdout, "the script had not ended after");
+}
+
+#[test]
+fn a_loop_that_cannot_be_interrupted_is_stopped_and_the_lints_are_kept() {
+    let rig = rig("Array.prototype.reverse.call({ length: 2 ** 53 - 1 })\nreturn Math.random()");
+    let rig = rig.adjusted(|sealed| sealed.with_time_limit(std::time::Duration::from_mins(5)));
+    let findings = &rig.run(&["check", "flow.js", "--json"]).report(1)["findings"];
+    assert_eq!(column(findings, "rule"), ["runaway", "clock-or-chance"]);
+    assert_contains(&findings[0].to_string(), "stopped unfinished");
 }
 
 #[test]
