@@ -9,7 +9,7 @@ use async_nats::{
         consumer::{AckPolicy, PullConsumer, pull},
         context::GetStreamErrorKind,
         message::{PublishMessage, StreamMessage},
-        object_store::{self, ObjectStore},
+        object_store::{self, ObjectMetadata, ObjectStore},
         stream::{self, RawMessageError, RawMessageErrorKind, Stream},
     },
 };
@@ -25,6 +25,7 @@ use crate::{
 
 /// A payload that is this and a digest stands for the object of that name.
 const REFERENCE: u8 = b'@';
+const CHUNK_BYTES: usize = 128 << 10;
 const READ_PATIENCE: Duration = Duration::from_secs(15);
 const HOLDER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -112,8 +113,9 @@ impl Channel {
     /// An object is named for its content, so one that is there is not sent again.
     pub async fn put(&self, name: &str, mut bytes: &[u8]) -> Result<(), Fault> {
         let store = self.store().await?;
+        let chunk_size = Some(self.largest_message().min(CHUNK_BYTES));
         if store.info(name).await.is_err()
-            && let Err(error) = store.put(name, &mut bytes).await
+            && let Err(error) = store.put(ObjectMetadata { chunk_size, ..name.into() }, &mut bytes).await
         {
             return Err(self.explain(error).await);
         }
@@ -138,10 +140,15 @@ impl Channel {
         }
     }
 
+    /// It leaves room for headers.
+    fn largest_message(&self) -> usize {
+        self.context.client().max_payload() / 2
+    }
+
     /// What is too large for a message goes in the object store.
     pub async fn pack(&self, message: &(impl Serialize + Sync)) -> Result<Bytes, Fault> {
         let json = serde_json::to_vec(message).map_err(Fault::lasting)?;
-        if json.len() <= self.context.client().max_payload() / 2 {
+        if json.len() <= self.largest_message() {
             return Ok(json.into());
         }
         let name = Digest::of(&json).to_string();

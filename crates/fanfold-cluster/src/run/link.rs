@@ -9,7 +9,7 @@ use std::{
 };
 
 use async_nats::jetstream::Context;
-use fanfold_core::Digest;
+use fanfold_core::{Cost, Digest};
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
@@ -38,6 +38,8 @@ pub(super) struct Link {
     pub custodian: Arc<dyn Custodian>,
     pub brief: Digest,
     pub leg: u64,
+    /// An allowance that was given under another must be taken back.
+    pub max_cost: Cost,
     /// Where the changes of a call that met a conflict are kept.
     pub conflicts: PathBuf,
     /// How many calls are waiting for money.
@@ -81,6 +83,7 @@ impl Link {
             shipping: Shipping::new(&folder.join("depot"), &setup.notes(), setup.custodian.clone())?,
             custodian: setup.custodian.clone(),
             brief: Digest::of(&brief),
+            max_cost: setup.max_cost,
             leg: fastrand::u64(..),
             conflicts: setup.folder.join("conflicts"),
             starving: AtomicUsize::new(0),

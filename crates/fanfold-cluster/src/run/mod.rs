@@ -12,7 +12,7 @@ use std::{
 
 use async_trait::async_trait;
 use fanfold_core::{
-    Action, Backend, Ban, Call, CallId, Cause, Denial, Failure, Halt, Host, Job, Pause, Plan, Policy, Refusal,
+    Action, Backend, Ban, Call, CallId, Cause, Cost, Denial, Failure, Halt, Host, Job, Pause, Plan, Policy, Refusal,
     RunState, ToolRule,
 };
 use fanfold_workspace::Sender;
@@ -42,6 +42,7 @@ pub struct ClusterSetup {
     /// The run's own folder.
     pub folder: PathBuf,
     pub policy: Policy,
+    pub max_cost: Cost,
     /// What a call that names no model is shown with, until a worker has chosen.
     pub model: String,
     pub custodian: Arc<dyn Custodian>,

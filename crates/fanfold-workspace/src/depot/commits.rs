@@ -18,11 +18,14 @@ impl Sender {
         let depot = &self.depot;
         let (before, after) = (depot.history_of(&format!("{commit}^"))?, depot.history_of(commit)?);
         let Some(repository) = Repository::at(top).filter(|_| !after.agrees_with(&before)) else { return Ok(()) };
+        // The files have landed, so the stash is now the only place for what they held, whatever becomes of the rest.
+        let git = repository.git().as_user().durable();
+        git.feed(&["unpack-objects", "-q", "--strict"], &after.pack_since(&before, &depot.git())?)?;
+        after.mirror_stash(&before, &git)?;
+
         let private = PrivateGit::prepare(repository.clone(), &self.notes.join("git"), None, |_| false)?;
         let private = private.ok_or_else(|| GitError("you are in the middle of a merge or the like".into()))?;
-        let (now, staged) =
-            (History::of(&repository, &|_| false)?, repository.git().run(&["ls-files", "--stage", "-z"])?);
-        let (mut head, mut refs) = (now.head(), now.refs());
+        let (mut head, mut refs) = (&*private.before.head, private.before.refs.clone());
 
         let (old_refs, new_refs, mut replayed) = (before.refs(), after.refs(), String::new());
         let is_on_course = head == before.head() || head == after.head();
@@ -46,7 +49,7 @@ impl Sender {
         }
 
         let listings = (depot.index_of(&before)?, depot.index_of(&after)?);
-        let [old, new, mut index] = [&listings.0, &listings.1, &staged].map(|listing| by_path(listing));
+        let [old, new, mut index] = [&listings.0, &listings.1, &private.before.index].map(|listing| by_path(listing));
         // Where another branch has been checked out meanwhile, the index is that one's.
         if is_on_course {
             head = after.head();
@@ -64,7 +67,7 @@ impl Sender {
 
         let refs: String = refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
         let index: Vec<_> = index.values().flatten().flat_map(|entry| entry.iter().copied().chain([0])).collect();
-        let pack = after.pack_since(&before, &replayed, &depot.git())?;
+        let pack = depot.git().feed(&["pack-objects", "--quiet", "--revs", "--stdout"], replayed.as_bytes())?;
         let export = [format!("{head}\n{refs}\0").as_bytes(), &index, b"\0", &pack].concat();
         private.import(&export, &|path| objection(path).or_else(|| filtered(&repository, path)))
     }

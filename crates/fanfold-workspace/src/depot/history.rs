@@ -19,6 +19,8 @@ const FILES: [&str; 4] = ["HEAD", "packed-refs", "shallow", "info/exclude"];
 const STAGED: &str = "staged";
 /// Tracked files that stay behind, which git must not take for deleted.
 const WITHHELD: &str = "withheld";
+/// What agents have stashed, newest first. It may be the user's own work.
+const STASH: &str = "stash";
 /// Who commits.
 const USER: &str = "user";
 
@@ -56,6 +58,28 @@ impl History {
         self.with(USER, user.lines()).with(WITHHELD, withheld)
     }
 
+    /// For a replica, where all of the stash is agents'.
+    pub fn with_stash(self, repository: &Repository) -> Result<Self, GitError> {
+        let has_stash = repository.git_dir.join("logs/refs/stash").exists();
+        Ok(if has_stash { self.with(STASH, stash_of(&repository.git())?) } else { self })
+    }
+
+    /// Makes the changes to the stash that came after `before`, unless they have been made.
+    pub fn mirror_stash(&self, before: &Self, git: &Git) -> Result<(), GitError> {
+        let [old, new] = [before, self].map(|history| history.lines(STASH).collect::<Vec<_>>());
+        for id in new.iter().rev().filter(|id| !old.contains(id)) {
+            if !stash_of(git)?.iter().any(|entry| entry == id) {
+                git.clone().signed()?.run(&["stash", "store", "-m", "fanfold: by an agent", commit_id(id)?])?;
+            }
+        }
+        for id in old.iter().filter(|id| !new.contains(id)) {
+            if let Some(place) = stash_of(git)?.iter().position(|entry| entry == id) {
+                git.run(&["stash", "drop", "--quiet", &format!("stash@{{{place}}}")])?;
+            }
+        }
+        Ok(())
+    }
+
     fn with(mut self, kind: &str, lines: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.0.extend(lines.into_iter().map(|line| format!("{kind} {}\n", line.as_ref())));
         self
@@ -73,9 +97,9 @@ impl History {
         self.lines("HEAD").next().is_some()
     }
 
-    /// Whether both have the same `HEAD`, references and index.
+    /// Whether both have the same `HEAD`, references, index and stash.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        ["HEAD", "packed-refs", STAGED].iter().all(|kind| self.lines(kind).eq(other.lines(kind)))
+        ["HEAD", "packed-refs", STAGED, STASH].iter().all(|kind| self.lines(kind).eq(other.lines(kind)))
     }
 
     /// A reference's full name, or a commit.
@@ -89,7 +113,8 @@ impl History {
 
     /// Every object that it names.
     pub fn objects(&self) -> BTreeSet<&str> {
-        let named = self.lines("HEAD").chain(self.lines("packed-refs")).filter_map(|line| line.split(' ').next());
+        let named = ["HEAD", "packed-refs", STASH].into_iter().flat_map(|kind| self.lines(kind));
+        let named = named.filter_map(|line| line.split(' ').next());
         let staged = self.lines(STAGED).filter_map(|line| line.strip_prefix("100").or(line.strip_prefix("120")));
         named.filter(|id| *id != "ref:").chain(staged.filter_map(|line| line.split([' ', '\t']).nth(1))).collect()
     }
@@ -109,12 +134,12 @@ impl History {
         Ok((commits, others))
     }
 
-    /// A pack of what it names and `before` lacks, and of `more` lines for `git rev-list`.
-    pub fn pack_since(&self, before: &Self, more: &str, git: &Git) -> Result<Vec<u8>, GitError> {
+    /// A pack of what it names and `before` lacks.
+    pub fn pack_since(&self, before: &Self, git: &Git) -> Result<Vec<u8>, GitError> {
         let (own, known) = (self.objects(), before.objects());
         let new = own.difference(&known).map(|id| Ok(format!("{}\n", commit_id(id)?)));
         let walk: String = new.chain(known.iter().map(|id| Ok(format!("^{id}\n")))).collect::<Result<_, GitError>>()?;
-        git.feed(&["pack-objects", "--quiet", "--revs", "--stdout"], (walk + more).as_bytes())
+        git.feed(&["pack-objects", "--quiet", "--revs", "--stdout"], walk.as_bytes())
     }
 
     /// Sets the index that `git` uses.
@@ -147,12 +172,15 @@ impl History {
         self.stage(&git)?;
         if origin.lines(WITHHELD).next().is_some() {
             let (tracked, withheld) = (git.run(&["ls-files", "-z"])?, origin.lines(WITHHELD).collect::<BTreeSet<_>>());
-            let marked = entries(&tracked).filter_map(one_line).filter(|path| withheld.contains(path));
-            let marked: String = marked.flat_map(|path| [path, "\0"]).collect();
-            git.feed(&["update-index", "--skip-worktree", "-z", "--stdin"], marked.as_bytes())?;
+            let marked = entries(&tracked).filter(|path| one_line(path).is_some_and(|path| withheld.contains(path)));
+            git.update_index(&["--skip-worktree"], marked)?;
         }
-        Ok(())
+        self.mirror_stash(&Self::default(), &git)
     }
+}
+
+fn stash_of(git: &Git) -> Result<Vec<String>, GitError> {
+    Ok(git.text(&["stash", "list", "--format=%H"])?.lines().map(str::to_owned).collect())
 }
 
 fn one_line(path: &[u8]) -> Option<&str> {

@@ -49,17 +49,10 @@ impl Mirror {
         let sizes = files.iter().filter_map(|path| Some(self.top.join(path).symlink_metadata().ok()?.len()));
         within_limit(sizes.sum())?;
 
-        self.update(&["--force-remove"], self.files.difference(&files))?;
-        self.update(&["--add", "--remove", "--replace"], files.iter())?;
+        self.git
+            .update_index(&["--force-remove"], self.files.difference(&files).map(|it| it.as_os_str().as_bytes()))?;
+        self.git.update_index(&["--add", "--remove", "--replace"], files.iter().map(|it| it.as_os_str().as_bytes()))?;
         (self.files, self.also) = (files, BTreeSet::new());
         self.git.text(&["write-tree"])
-    }
-
-    fn update<'a>(&self, options: &[&str], paths: impl Iterator<Item = &'a PathBuf>) -> Result<(), GitError> {
-        let list: Vec<u8> = paths.flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect();
-        if !list.is_empty() {
-            self.git.feed(&[&["update-index"], options, &["-z", "--stdin"]].concat(), &list)?;
-        }
-        Ok(())
     }
 }

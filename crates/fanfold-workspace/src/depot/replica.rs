@@ -72,11 +72,11 @@ impl Replica {
     /// The history, if it has changed, with its new objects copied to the depot.
     fn take_commits(&self, before: &History) -> Result<Option<History>, GitError> {
         let Some(repository) = Repository::at(self.top()).filter(|_| before.has_commits()) else { return Ok(None) };
-        let history = History::of(&repository, &|_| true)?;
+        let history = History::of(&repository, &|_| true)?.with_stash(&repository)?;
         if history.agrees_with(before) || !history.has_commits() {
             return Ok(None);
         }
-        self.depot.unpack(&history.pack_since(before, "", &repository.git())?)?;
+        self.depot.unpack(&history.pack_since(before, &repository.git())?)?;
         Ok(Some(history))
     }
 }

@@ -69,6 +69,7 @@ impl Order {
             run_id: run.id.clone(),
             folder: run.path.clone(),
             policy: settings.policy.clone(),
+            max_cost: settings.max_cost,
             model: model.map_or(DEFAULT_MODEL, |model| model).into(),
             custodian: Arc::new(Keeper {
                 order: self.clone(),

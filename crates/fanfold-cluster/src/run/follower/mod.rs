@@ -306,7 +306,7 @@ impl<'a> Follower<'a> {
 fn terms(link: &Link, job: &Job) -> Digest {
     let bans: Vec<_> = link.custodian.bans(job).iter().map(|ban| (ban.rule.to_string(), ban.asks)).collect();
     let call = Call { session: None, ..Call::clone(&job.call) };
-    Digest::of(json!([link.brief, bans, job.policy, call, job.earlier]).to_string())
+    Digest::of(json!([link.brief, link.max_cost, bans, job.policy, call, job.earlier]).to_string())
 }
 
 fn uses_files(call: &Call) -> bool {

@@ -1,16 +1,19 @@
-//! The run, its workers and the server are killed at seeded moments, again and again.
+//! The run, its workers and the server are killed, drained and paused at seeded moments, again and again.
 
-use fanfold_testkit::{Request, Response, wait_until};
+use fanfold_testkit::{Request, Response, Signal, wait_until};
 use serde_json::json;
 
 use super::Team;
-use crate::rig::{Expect, items, title};
+use crate::rig::{Expect, title};
 
 const AGENTS: usize = 4;
 const LINES: usize = 4;
-const SCRIPT: &str = "return await pipeline([1, 2, 3, 4], n => agent(`item ${n}`), async (name, n) => {
-    await fanfold.sh(`echo end >> ${n}.txt`)
-    return name
+/// The even ones work in trees.
+const SCRIPT: &str = "return await pipeline([1, 2, 3, 4], async n => {
+    const workspace = n % 2 ? undefined : await fanfold.worktree()
+    const name = await agent(`item ${n}`, { workspace })
+    await fanfold.sh(`echo end >> ${n}.txt`, { workspace })
+    return workspace ? [name, workspace.branch] : [name]
 })";
 
 /// Adds and commits one line after another. A command that a worker's death cut off has left no trace, so it goes again.
@@ -41,7 +44,7 @@ fn survive(seed: u64) {
         if run.has_ended() {
             break;
         }
-        let victim = random.choice(["run", "run", "run", "worker", "worker", "server"]).unwrap();
+        let victim = random.choice(["run", "run", "run", "worker", "worker", "server", "drain", "pause"]).unwrap();
         match victim {
             "run" => {
                 run.kill();
@@ -51,6 +54,18 @@ fn survive(seed: u64) {
                 workers.swap_remove(random.usize(..2)).process.kill();
                 workers.push(team.hire(&[]));
             }
+            "drain" => {
+                let mut leaving = workers.swap_remove(random.usize(..2));
+                leaving.process.signal(Signal::TERM);
+                leaving.process.wait().expect_code(0);
+                workers.push(team.hire(&[]));
+            }
+            "pause" => {
+                if team.run(&["pause"]).code == 0 {
+                    run.wait();
+                    run = team.spawn(&["resume", "--json"]);
+                }
+            }
             _ => team.nats[0].restart(),
         }
         kills.push(victim);
@@ -58,9 +73,15 @@ fn survive(seed: u64) {
     println!("seed {seed}: {kills:?}");
 
     let report = run.wait().report(0);
-    assert_eq!((&report["result"], &report["denials"]), (&json!(items(AGENTS)), &json!([])));
-    (1..=AGENTS).for_each(|n| assert_eq!(team.read(format!("{n}.txt")), "0\n1\n2\n3\nend\n"));
-    assert_eq!(team.git(&["rev-list", "--count", "HEAD"]).trim(), (AGENTS * LINES + 1).to_string());
+    assert_eq!(report["denials"], json!([]));
+    for (n, item) in (1..=AGENTS).map(|n| (n, &report["result"][n - 1])) {
+        let (file, branch) = (format!("{n}.txt"), item[1].as_str());
+        let text = branch.map_or_else(|| team.read(&file), |branch| team.git(&["show", &format!("{branch}:{file}")]));
+        assert_eq!((&item[0], &*text), (&json!(format!("item {n}")), "0\n1\n2\n3\nend\n"));
+        let commits =
+            team.git(&["log", "--reverse", "--format=%s", "--grep", &format!("^{file}"), branch.unwrap_or("main")]);
+        assert_eq!(commits, (0..LINES).map(|line| format!("{file} {line}\n")).collect::<String>());
+    }
     assert_eq!(team.git(&["diff", "--cached"]), "");
 
     let [cost, lost] = ["costUsd", "lostUsd"].map(|name| report["usage"][name].as_f64().unwrap_or_default());

@@ -1,6 +1,6 @@
 //! What agents do in git on a worker comes back, as it does from a local sandbox.
 
-use fanfold_testkit::Response;
+use fanfold_testkit::{Response, wait_until};
 use serde_json::json;
 
 use super::Team;
@@ -99,4 +99,16 @@ fn a_denied_file_is_neither_sent_as_staged_nor_committed_as_deleted() {
     assert_eq!(team.launch(&[]).result(), "blank");
     assert_eq!(team.git(&["show", "--format=%s", "--name-status"]), "All\n\nA\tx\n");
     assert_eq!(team.git(&["status", "--short"]), "M  private\n");
+}
+
+#[test]
+fn the_users_work_that_an_agent_stashes_is_in_their_stash_until_it_is_popped() {
+    let Some(team) = Team::new(r"await agent('work\nBash git stash -u\nBash git stash pop')") else { return };
+    team.write("draft", "mine");
+    let (gate, _worker, run) = (team.hold(|request| request.turn() == 2), team.hire(&[]), team.begin(&[]));
+    wait_until(|| !team.git(&["stash", "list"]).is_empty());
+    assert!(team.git(&["show", "stash^3:draft"]) == "mine" && !team.workspace().join("draft").exists());
+    gate.open();
+    run.wait().expect_code(0);
+    assert_eq!([team.read("draft"), team.git(&["stash", "list"])], ["mine", ""]);
 }

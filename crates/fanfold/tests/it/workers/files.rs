@@ -1,6 +1,6 @@
 //! The workspace on its way to a worker, and changes on their way back.
 
-use fanfold_testkit::wait_until;
+use fanfold_testkit::{Nats, Response, wait_until};
 use serde_json::json;
 
 use super::Team;
@@ -95,16 +95,50 @@ fn an_isolated_agents_work_lands_on_its_branch() {
 }
 
 #[test]
-fn a_command_that_uses_git_stays_with_the_repository() {
-    let commit = "git -c user.name=A -c user.email=a@example.invalid commit --allow-empty --quiet --message=Done";
-    let Some(team) = Team::new(&format!("return (await fanfold.sh('{commit}')).code")) else { return };
-    assert_eq!(team.launch(&[]).result(), 0);
-
-    team.flow(&format!(
-        r"await agent('work\nBash echo x > x; git add x; {commit}')
-        return await agent('look\nBash git rev-list --count HEAD; git status --short x\nReport')"
-    ));
+fn ignored_files_that_the_run_wrote_travel_in_later_legs_too_unless_the_user_has_changed_them() {
+    let Some(team) = Team::new(
+        r"await fanfold.write('./out/plan', 'p')
+        await agent('write\nWrite out/notes n\nWrite out/login blank')
+        await fanfold.ask('Go on?')
+        return (await fanfold.sh('ls out')).stdout",
+    ) else {
+        return;
+    };
+    team.write(".gitignore", "out\n");
+    team.write("out/private", "made-up");
     let _worker = team.hire(&[]);
-    assert_eq!(team.launch(&[]).says("only the changes to files have come back").result(), "2\n?? x");
-    assert_eq!(team.read("x"), "x\n");
+    team.launch(&[]).expect_code(4);
+    team.write("out/login", "made-up");
+    team.edit_flow("await fanfold.ask('Go on?')", "");
+    assert_eq!(team.resume(&[]).result(), "notes\nplan\n");
+}
+
+#[test]
+fn a_session_and_a_shared_worktree_go_on_from_worker_to_worker() {
+    let Some(team) = Team::new(
+        r"const tree = await fanfold.worktree()
+        const session = await fanfold.session({ workspace: tree })
+        await session.send('first\nWrite a.txt apple')
+        await session.send('second', { pool: 'other' })
+        await fanfold.sh('cat a.txt a.txt > b.txt', { workspace: tree, pool: 'other' })
+        return (await tree.merge()).files",
+    ) else {
+        return;
+    };
+    let [_first, other] = [team.hire(&[]), team.hire(&["--pool", "other"])];
+    assert_eq!(team.launch(&[]).result(), json!(["a.txt", "b.txt"]));
+    assert_eq!((&*team.read("b.txt"), other.count("begun")), ("appleapple", 2));
+    let last = team.sent().pop().unwrap();
+    ["apple", "second"].into_iter().for_each(|text| assert_contains(last.body(), text));
+}
+
+#[test]
+fn a_prompt_and_a_reply_larger_than_a_message_go_through_the_object_store() {
+    let script = "return (await agent('work\\n' + 'word '.repeat(20_000), { tools: [] })).length";
+    let Some(team) = Team::on(script, || vec![Nats::with_config("max_payload: 64KB")]) else { return };
+    team.model(|request| Response::text(request.prompt().trim()).output_tokens(1));
+    let _worker = team.hire(&[]);
+    assert_eq!(team.launch(&[]).result(), 100_004);
+    team.flow("await fanfold.sh('head -c 400000 /dev/urandom > big'); return (await fanfold.sh('wc -c < big')).stdout");
+    assert_eq!(team.launch(&[]).result(), "400000\n");
 }

@@ -1,9 +1,9 @@
 //! The run's ceiling holds across workers.
 
-use fanfold_testkit::wait_until;
+use fanfold_testkit::{Gate, Response, wait_until};
 use serde_json::json;
 
-use super::Team;
+use super::{Hand, Team};
 use crate::rig::{Expect, items, obey};
 
 #[test]
@@ -21,19 +21,34 @@ fn a_run_pauses_just_under_its_ceiling_and_finishes_with_no_request_repeated() {
     assert_eq!(report["usage"]["costUsd"], team.server.tally().bill.dollars());
 }
 
-#[test]
-fn workers_spend_no_more_than_their_allowances_while_the_run_is_away() {
-    let script = r"return await parallel([1, 2].map(n => () => agent(`item ${n}` + '\nRead flow.js'.repeat(30))))";
-    let Some(team) = Team::new(script) else { return };
-    let gate = fanfold_testkit::Gate::new();
+/// Two agents that would go on for long, and whose run is killed during their first requests.
+fn abandoned(max_cost: &str) -> Option<(Team, Hand, Gate)> {
+    let team = Team::new("return await fan(2)")?;
+    let gate = Gate::new();
     let held = gate.clone();
     team.model(move |request| {
         let read = json!({ "file_path": "flow.js", "limit": request.turn() });
-        fanfold_testkit::Response::tool("Read", read).output_tokens(20_000).held(&held)
+        Response::tool("Read", read).output_tokens(20_000).held(&held)
     });
-    let (_worker, run) = (team.hire(&[]), team.begin(&["--max-cost", "3", "--concurrency", "2"]));
+    let (worker, run) = (team.hire(&[]), team.begin(&["--max-cost", max_cost, "--concurrency", "2"]));
     team.server.wait_for_request(2);
     run.kill();
+    Some((team, worker, gate))
+}
+
+#[test]
+fn a_resume_with_a_lower_ceiling_takes_allowances_back() {
+    let Some((team, _worker, gate)) = abandoned("90") else { return };
+    let run = team.spawn(&["resume", "--json", "--max-cost", "3"]);
+    wait_until(|| team.nats[0].stores("Pause"));
+    gate.open();
+    let (report, billed) = (run.wait().report(4), team.server.tally().bill.dollars());
+    assert!(billed <= 3.0 && report["usage"]["costUsd"] == billed, "{billed} {report}");
+}
+
+#[test]
+fn workers_spend_no_more_than_their_allowances_while_the_run_is_away() {
+    let Some((team, _worker, gate)) = abandoned("3") else { return };
     gate.open();
     wait_until(|| team.nats[0].stores("Wants") && team.server.tally().in_flight == 0);
     let away = team.server.tally();
