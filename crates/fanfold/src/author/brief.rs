@@ -84,8 +84,7 @@ impl Brief {
 
     /// With no `wish`, it is a repair. `findings` may be empty.
     pub fn revise(&mut self, draft: &Draft, source: &str, findings: &str, wish: Option<String>, policy: &Policy) {
-        let ask =
-            if wish.is_some() { "Make the user's latest change to it" } else { "It did not pass `fanfold check`" };
+        let ask = if wish.is_some() { "Make the user's latest change to it" } else { "It did not pass its checks" };
         self.repairs = if wish.is_some() { 0 } else { self.repairs + 1 };
         self.wishes.extend(wish);
         let material =

@@ -70,12 +70,13 @@ impl Draft {
             "export const meta = {{
   name: 'single-agent',
   description: 'Gives a task to one agent',
+  phases: ['Work'],
   args: {{ type: 'object', properties: {{ task: {{ type: 'string', default: {task} }} }} }},
 }}
 
 const {{ task }} = patterns.withDefaults(meta, args)
-const answer = await fanfold.attempt(task, {{ model: 'inherit', readOnly: {read_only} }})
-if (!answer.ok) throw new Error(answer.message)
+const answer = await fanfold.attempt(task, {{ phase: 'Work', model: 'inherit', readOnly: {read_only} }})
+if (!answer.ok) throw new Error(`the agent was lost: ${{answer.message}}`)
 return answer.value
 "
         )

@@ -19,7 +19,7 @@ pub use brief::{Brief, Size};
 use dialog::Choice;
 use draft::Draft;
 pub use draft::drafted_script;
-use fanfold_core::{Level, RunState, Settings, Unsettled};
+use fanfold_core::{Level, RunState, Settings, excerpt};
 use fanfold_models::{ProgramKind, Wanted};
 use fanfold_script::Script;
 use proposal::Proposal;
@@ -39,6 +39,8 @@ use crate::{
     ui::{Paint, Ui, check, clean, clean_line, format::count},
 };
 
+const TITLE_CHARACTERS: usize = 32;
+
 pub struct Drafting<'a> {
     pub run: RunFolder,
     pub site: Arc<Site>,
@@ -54,8 +56,7 @@ pub struct Drafting<'a> {
 /// How far a draft got.
 enum Verdict {
     Approved(Box<Order>),
-    /// With the needs that stand in its way, if it was only for those.
-    Left(Box<Review>, Option<Unsettled>),
+    Left(Box<Review>),
     /// The author paused, failed or was interrupted.
     Unwritten,
 }
@@ -72,7 +73,7 @@ impl Drafting<'_> {
                 notifier.finish(ui).await;
                 return self.launch(*order, lock).await;
             }
-            Verdict::Left(review, unsettled) => self.leave(&state, &review, unsettled),
+            Verdict::Left(review) => self.leave(&state, &review),
             Verdict::Unwritten => {
                 let printed = ui.result(&self.run.id, &state, self.output);
                 ui.summary(&self.run.id, &state);
@@ -97,14 +98,10 @@ impl Drafting<'_> {
             let path = draft.keep(&self.brief, &self.run)?;
             let review = Review::of(path, self.brief.args.take(), self.input, &self.settings, &self.site).await?;
             self.brief.args = review.given.clone();
-            // What the user has edited is not the author's to rewrite unasked.
-            let is_authors = review.source() == draft.source(&self.brief);
             let choice = if helm.is_told_to_stop().await {
                 Choice::Leave
-            } else if review.sound().is_none() && is_authors && self.brief.repairs < MOST_REPAIRS {
-                let first = review.report.findings.iter().find(|finding| finding.severity == Level::Error);
-                let first = first.map(|finding| clean_line(&finding.message, 200)).unwrap_or_default();
-                ui.note(&format!("draft {} goes back to the author: {first}", self.brief.round));
+            } else if let Some(fault) = self.fault_to_repair(&draft, &review) {
+                ui.note(&format!("draft {} goes back to the author: {}", self.brief.round, clean_line(fault, 200)));
                 Choice::Revise(None)
             } else {
                 self.present(&draft, &review, state);
@@ -117,11 +114,12 @@ impl Drafting<'_> {
                     Choice::Leave
                 }
             };
-            let unsettled = match (choice, review.sound()) {
+            match (choice, review.sound()) {
                 (Choice::LookAgain, _) => continue,
                 (Choice::Revise(wish), _) => {
                     let findings = check::findings(Paint::PLAIN, &review.report.findings);
-                    self.brief.revise(&draft, &review.source(), &findings, wish, &self.settings.policy);
+                    let findings = [&[&*findings], &self.lapses(&review)[..]].concat().join("\n\n");
+                    self.brief.revise(&draft, &review.source(), findings.trim(), wish, &self.settings.policy);
                     *state = self.write(helm).await?;
                     continue;
                 }
@@ -133,20 +131,32 @@ impl Drafting<'_> {
                 (Choice::Run, Some(script)) => {
                     let mut order = self.order(script, &review);
                     match script.meta.unsettled(&order.settings) {
-                        Some(unsettled) if !order.settle(&unsettled, helm, ui).await => Some(unsettled),
+                        Some(unsettled) if !order.settle(&unsettled, helm, ui).await => {}
                         _ => return Ok(Verdict::Approved(Box::new(order))),
                     }
                 }
-                (Choice::Run | Choice::Leave, _) => None,
-            };
+                (Choice::Run | Choice::Leave, _) => {}
+            }
             // A later yes must mean the ceiling, permissions and args that have just been shown.
             let settings_on_record = state.launch.as_ref().map(|launch| &launch.settings);
             if settings_on_record != Some(&self.settings) || args_on_record != self.brief.args {
                 *state = self.leg(json!({ "brief": self.brief, "draft": draft }), helm).await?;
             }
-            return Ok(Verdict::Left(Box::new(review), unsettled));
+            return Ok(Verdict::Left(Box::new(review)));
         }
         Ok(Verdict::Unwritten)
+    }
+
+    /// What the user has edited is not the author's to rewrite unasked.
+    fn fault_to_repair<'r>(&self, draft: &Draft, review: &'r Review) -> Option<&'r str> {
+        let errors = review.report.findings.iter().filter(|finding| finding.severity == Level::Error);
+        let fault = errors.map(|finding| &*finding.message).chain(self.lapses(review)).next();
+        fault.filter(|_| self.brief.repairs < MOST_REPAIRS && review.source() == draft.source(&self.brief))
+    }
+
+    /// A change that the user asked for may have replaced the goal.
+    fn lapses<'r>(&self, review: &Review) -> Vec<&'r str> {
+        review.lapses(self.brief.goal.as_deref().filter(|_| self.brief.wishes.is_empty()))
     }
 
     /// Has the author answer the brief, or go on from where it had got to.
@@ -183,6 +193,9 @@ impl Drafting<'_> {
 
     async fn leg(&mut self, args: Value, helm: &mut Helm) -> Result<RunState> {
         let mut order = Order { args: Some(args), ..author_order(self.site.clone(), self.settings.clone()) };
+        // So that `runs` tells one draft from another.
+        let name = format!("draft: {}", excerpt(&self.brief.task, TITLE_CHARACTERS));
+        order.script = Script::parse(&order.script.file, &order.script.renamed(&name)?)?;
         let (router, journal) = (order.router()?, self.run.journal()?);
         let past = journal.past()?;
         let state = order.legs(&self.run, (journal, past, router), helm, self.output, self.ui).await?;
@@ -230,7 +243,7 @@ impl Drafting<'_> {
     }
 
     /// The run stays paused.
-    fn leave(&self, state: &RunState, review: &Review, unsettled: Option<Unsettled>) -> Result<ExitCode> {
+    fn leave(&self, state: &RunState, review: &Review) -> Result<ExitCode> {
         let Self { run: RunFolder { id, .. }, ui, output, .. } = self;
         if output.json {
             let mut report = json!(state.report(id));
@@ -244,6 +257,9 @@ impl Drafting<'_> {
             let remedy = format!("mend {path}, and go on with `fanfold resume {id}`");
             return Err(CommandError::failed(format!("the draft has {errors}, so nothing was launched"), remedy));
         }
+        // At a terminal, the resume asks.
+        let unsettled =
+            review.sound().and_then(|script| script.meta.unsettled(&self.settings)).filter(|_| !ui.can_ask());
         if let Some(unsettled) = &unsettled {
             ui.note(&format!("{unsettled}; {}", unsettled.remedy()));
         }

@@ -9,6 +9,8 @@ use super::{Brief, estimate, listing, review::Review};
 use crate::ui::{Paint, Table, check, clean_line};
 
 const DETAIL_CHARACTERS: usize = 200;
+/// How a script gets text for which a rehearsal has only one word.
+const READINGS: [&str; 3] = ["stdout", "fanfold.read", "patterns.read"];
 
 pub struct Proposal<'a> {
     pub script: &'a Script,
@@ -56,17 +58,13 @@ impl Proposal<'_> {
         let report = &self.review.report;
         let most = report.shape.sizes.iter().map(|size| size.agents).max().unwrap_or_default();
         let limit = self.brief.size.map(|size| size.limit()).filter(|limit| most >= *limit);
-        let is_held = |goal: &&String| {
-            self.script.source.contains(*goal) || self.review.args.get("goal").is_some_and(|held| held == *goal)
-        };
-        let missed = self.brief.goal.iter().filter(|goal| !is_held(goal));
         let hides = listing::hides_text(&self.script.source);
         (report.notes.iter().cloned())
             .chain(
                 hides.then(|| "the script has characters that an editor may hide; viewing it here shows them".into()),
             )
             .chain(limit.map(|limit| format!("a rehearsal took {most} agents, and --size asks for under {limit}")))
-            .chain(missed.map(|_| "the script does not hold --goal word for word, so read how it ends".to_owned()))
+            .chain(self.review.lapses(self.brief.goal.as_deref()).into_iter().map(str::to_owned))
             .collect()
     }
 
@@ -77,10 +75,11 @@ impl Proposal<'_> {
             Some([least, most]) => format!("{least} to {most}, a rough estimate{}", caveat(shape)),
             None => "no estimate, since one of its models is not set up here".to_owned(),
         };
-        vec![
-            estimate,
-            format!("drafting took {}, and the run pauses before {} in all", self.spent, self.settings.max_cost),
-        ]
+        let is_blind = READINGS.iter().any(|reading| self.script.source.contains(reading));
+        let blind = is_blind.then(|| "a list from a command or a file is counted as one item".to_owned());
+        let ceiling =
+            format!("drafting took {}, and the run pauses before {} in all", self.spent, self.settings.max_cost);
+        [estimate].into_iter().chain(blind).chain([ceiling]).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fanfold_check::{Finding, Report};
+use fanfold_check::Report;
 use fanfold_core::{Level, ScriptError, Settings};
 use fanfold_script::Script;
 use serde_json::{Map, Value};
@@ -41,9 +41,6 @@ impl Review {
         }
         let args = over(&defaults, given.clone());
         let mut report = checking::check_under(settings, site, script.as_ref(), Some(&args)).await?;
-        if let Some(script) = script.as_ref().ok().filter(|_| !defaults.is_empty()) {
-            report.findings.extend(unused_defaults(script));
-        }
         if let Some(forced) = &settings.force_model {
             report.shape.rows.iter_mut().for_each(|row| row.model.clone_from(forced));
         }
@@ -57,6 +54,22 @@ impl Review {
     /// The script, if it has no errors.
     pub fn sound(&self) -> Option<&Script> {
         self.script.as_ref().ok().filter(|_| self.report.count(Level::Error) == 0)
+    }
+
+    /// What the author was asked for and did not do. The user may run it all the same.
+    pub fn lapses(&self, goal: Option<&str>) -> Vec<&'static str> {
+        let Ok(script) = &self.script else { return Vec::new() };
+        let holds = |goal: &str| script.source.contains(goal) || self.args.get("goal").is_some_and(|held| held == goal);
+        [
+            (!goal.is_none_or(holds), "the script does not hold --goal word for word, so it may end on something else"),
+            (
+                !defaults(script).is_empty() && !script.source.contains("withDefaults"),
+                "the script does not call `patterns.withDefaults`, so once saved it would lack the defaults of its args",
+            ),
+        ]
+        .into_iter()
+        .filter_map(|(holds, lapse)| holds.then_some(lapse))
+        .collect()
     }
 
     pub fn is_outdated(&self) -> bool {
@@ -74,14 +87,4 @@ fn over(defaults: &Map<String, Value>, given: Option<Value>) -> Value {
         Value::Object(fields) => Value::Object(defaults.clone().into_iter().chain(fields).collect()),
         other => other,
     }
-}
-
-/// Such a script would work now, when it is handed its defaults, and break once it is saved and run by name.
-fn unused_defaults(script: &Script) -> Vec<Finding> {
-    if script.source.contains("withDefaults") {
-        return Vec::new();
-    }
-    let error = ScriptError::new("the script does not fill in the defaults of `meta.args`")
-        .with_hint("read its args from `patterns.withDefaults(meta, args)`");
-    Report::invalid(&script.file, error).findings
 }

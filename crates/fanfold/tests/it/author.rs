@@ -99,6 +99,7 @@ fn with_no_terminal_the_script_is_saved_and_only_a_yes_launches_it() {
     assert_eq!(rig.run(&["show", "--script"]).stdout.trim_end(), GOOD);
     assert_contains(&rig.run(&["show"]).stdout, "waits for your approval");
     assert_eq!(column(&rig.run(&["runs", "--json"]).report(0), "status"), ["paused"]);
+    assert_contains(&rig.run(&["runs"]).stdout, "draft: greet everyone");
     for command in [&["resume"][..], &["resume", "--detach"], &["retry", &id], &["retry", &id, "c1", "--detach"]] {
         rig.run_with_input(command, "run\nyes\n").expect_code(4).says("Nothing was launched");
     }
@@ -139,7 +140,9 @@ fn a_yes_to_one_draft_does_not_launch_its_repair() {
 #[test]
 fn a_draft_that_would_break_once_saved_is_repaired() {
     let rig = drafting(&[&GOOD.replace("patterns.withDefaults(meta, args)", "args"), GOOD]);
-    fanfold_do(&rig, &["--yes"]).expect_code(0).says("does not fill in the defaults");
+    fanfold_do(&rig, &["--yes"])
+        .expect_code(0)
+        .says("goes back to the author: the script does not call `patterns.withDefaults`");
 }
 
 #[test]
@@ -155,6 +158,8 @@ fn the_proposal_counts_and_prices_the_model_that_would_run() {
 
     let rig = drafting(&["export const meta = { name: 'idle', description: 'Asks nobody' }"]);
     fanfold_do(&rig, &[]).says("no estimate, since no rehearsal started an agent");
+    let rig = drafting(&[&GOOD.replace("pipeline(names", "pipeline(await patterns.readList('people.txt')")]);
+    fanfold_do(&rig, &[]).says("a list from a command or a file is counted as one item");
 }
 
 #[test]
@@ -232,7 +237,9 @@ fn an_author_that_is_cut_off_or_lost_goes_on_from_its_last_turn() {
 fn a_single_agent_gets_the_task_word_for_word() {
     let rig = answering(vec![json!({ "singleAgent": { "reason": "It is one question.", "readOnly": true } })]);
     let task = "Why is `${x}` \"odd\" in C:\\new?\u{2028}'); throw 1 //";
-    assert_eq!(rig.run(&["do", task, "--yes", "--json"]).says("A single agent will do: It is one").result(), task);
+    let output = rig.run(&["do", task, "--yes", "--json"]).says("A single agent will do: It is one");
+    assert!(!output.stderr.contains("warning"), "{output}");
+    assert_eq!(output.result(), task);
     assert!(rig.sent()[1].tool("Write").is_none());
 }
 
@@ -253,6 +260,27 @@ fn size_goal_and_template_reach_the_author_and_a_draft_that_strays_is_flagged() 
     for part in ["under 5 agents", "<goal>\nmake test\n</goal>", "<template>\nexport const meta = { name: 'old'"] {
         assert_contains(request.prompt(), part);
     }
+}
+
+#[test]
+fn a_draft_that_drops_the_goal_is_repaired_and_its_loop_is_counted_and_ends_on_the_goal() {
+    if !require("bwrap") {
+        return;
+    }
+    let looping = "export const meta = { name: 'mend', description: 'Mends' }
+const goal = { command: 'test -f done.txt' }
+const act = () => agent('Write done.txt yes', { model: 'haiku' })
+return (await patterns.untilDone({ brief: 'Look', goal, act })).stopped";
+    let (rig, mut drafts) = (Rig::in_repository(""), [GOOD, looping].into_iter());
+    rig.model(move |request| match title(request) {
+        _ if is_authors(request) => Response::structured(json!({ "script": drafts.next() })),
+        "Write done.txt yes" => obey(request),
+        _ => Response::structured(json!({ "items": ["done.txt is missing"] })),
+    });
+    let output = fanfold_do(&rig, &["--goal", "test -f done.txt", "--yes"]);
+    let output = output.says("goes back to the author: the script does not hold --goal").says("a rough estimate");
+    assert_eq!(output.result(), "goal");
+    assert_contains(&traffic(&rig).0[1], "<findings>\nthe script does not hold --goal");
 }
 
 #[test]

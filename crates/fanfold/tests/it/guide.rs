@@ -1,6 +1,6 @@
 //! `fanfold guide`.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use serde_json::json;
 
@@ -28,17 +28,19 @@ fn every_example_passes_check_with_no_findings() {
 }
 
 #[test]
-fn the_patterns_and_roles_that_it_names_exist() {
-    let rig = Rig::new("return [Object.keys(patterns), Object.keys(patterns.roles)].flat()");
-    let (guide, known) = (guide(&rig), rig.launch(&[]).result());
-    let table = |heading: &str| guide.split_once(heading).unwrap().1.lines().skip(2).take_while(|row| !row.is_empty());
-    let cells = table("| For | Call on").chain(table("| Stage | Roles")).map(|row| row.split('|').nth(2).unwrap());
-    let spans = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
-    let names: Vec<_> = spans.map(|span| span.split('(').next().unwrap()).collect();
-    assert!(names.len() > 20);
-    for name in names {
-        assert!(known.as_array().unwrap().contains(&json!(name)), "{name}");
-    }
+fn it_names_the_whole_api_and_nothing_else() {
+    let rig = Rig::new("return [fanfold, patterns, patterns.roles].map(Object.keys)");
+    let [steps, patterns, roles]: [BTreeSet<String>; 3] = serde_json::from_value(rig.launch(&[]).result()).unwrap();
+    let guide = guide(&rig);
+    let word = |text: &str| text.chars().take_while(char::is_ascii_alphabetic).collect::<String>();
+    let members = |of: &str| guide.split(of).skip(1).map(word).filter(|name| !name.is_empty()).collect::<Vec<_>>();
+    let column = |heading: &str| {
+        let rows = guide.split_once(heading).unwrap().1.lines().skip(2).take_while(|row| !row.is_empty());
+        rows.flat_map(|row| row.split('|').nth(2).unwrap().split('`').skip(1).step_by(2)).map(word).collect::<Vec<_>>()
+    };
+    assert_eq!(BTreeSet::from_iter(members("fanfold.")), steps);
+    assert_eq!(BTreeSet::from_iter([members("patterns."), column("| For | Call on")].concat()), patterns);
+    assert_eq!(BTreeSet::from_iter(column("| Stage | Roles")), roles);
 }
 
 #[test]
