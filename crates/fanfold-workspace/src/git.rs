@@ -158,7 +158,6 @@ impl Git {
         if output.status.success() { Ok(output.stdout) } else { Err(complaint(arguments, &output)) }
     }
 
-    /// For input that may not fit in memory.
     pub(crate) fn feed_file(&self, arguments: &[&str], input: File) -> Result<(), GitError> {
         let output = self.command(arguments).stdin(input).output()?;
         if output.status.success() { Ok(()) } else { Err(complaint(arguments, &output)) }

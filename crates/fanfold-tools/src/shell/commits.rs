@@ -71,8 +71,12 @@ impl Shell {
         command: &str,
         access: Access,
     ) -> Result<Option<GitTurn>, Rejection> {
-        let writes = !access.read_only && command.contains("git") && Reach::of(command).parts.iter().any(may_write);
-        let Some(repository) = self.commits.repository.clone().filter(|_| writes) else { return Ok(None) };
+        let writes = |repository: &&Repository| {
+            !access.read_only
+                && command.contains("git")
+                && Reach::of(command).parts.iter().any(|it| may_write(it, repository))
+        };
+        let Some(repository) = self.commits.repository.as_ref().filter(writes).cloned() else { return Ok(None) };
         let (_turn, bounds) = (self.commits.turns.clone().lock_owned().await, self.bounds.clone());
         // A command that is held to its `files` is confined even without the sandbox.
         let access = Access { read_only: own.setup.guards.claim.is_some() };
@@ -121,10 +125,12 @@ impl Shell {
     }
 }
 
-fn may_write(part: &Part) -> bool {
+fn may_write(part: &Part, repository: &Repository) -> bool {
     let [program, rest @ ..] = &part.words[..] else { return false };
     let subcommand = rest.iter().find(|word| !word.text.starts_with('-'));
-    base_name(program) == "git" && subcommand.is_some_and(|word| !ONLY_READ.contains(&&*word.text))
+    // Git-lfs stores a file even to compare it.
+    let compares = |name: &str| matches!(name, "status" | "diff") && repository.common_dir.join("lfs/objects").exists();
+    base_name(program) == "git" && subcommand.is_some_and(|it| !ONLY_READ.contains(&&*it.text) || compares(&it.text))
 }
 
 #[derive(Default)]

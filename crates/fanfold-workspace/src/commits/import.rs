@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{PrivateGit, STASH, State, head};
-use crate::{GitError, entries, git::parse_refs, open_exact, repository::commit_id, trees::Filters};
+use crate::{Git, GitError, entries, git::parse_refs, open_exact, repository::commit_id};
 
 const BRANCHES: &str = "refs/heads/";
 const TAGS: &str = "refs/tags/";
@@ -81,11 +81,12 @@ impl PrivateGit {
     /// A commit has only a pointer to each. Git-lfs works their names out afresh, so none can pass for another.
     fn import_large_files(&self) -> Result<(), GitError> {
         let private = self.path.canonicalize()?;
+        let real = self.repository.lender().unwrap_or_else(|| self.repository.common_dir.clone());
         let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         for object in inside(private.join("lfs/objects")).flat_map(inside).flat_map(inside) {
-            let is_new = object.strip_prefix(&private).is_ok_and(|it| !self.repository.common_dir.join(it).exists());
+            let is_new = object.strip_prefix(&private).is_ok_and(|it| !real.join(it).exists());
             if is_new && let Some(file) = open_exact(&object).ok().filter(|_| object.is_file()) {
-                self.git.feed_file(&["lfs", "clean"], file)?;
+                Git::new(&real, &real).as_user().feed_file(&["lfs", "clean"], file)?;
             }
         }
         Ok(())
@@ -182,11 +183,7 @@ impl PrivateGit {
         if orders.is_empty() {
             return Ok(());
         }
-        self.git.feed(&["update-index", "-z", "--index-info"], &orders)?;
-        match self.repository.tree_name() {
-            Some(_) => Filters::among(&self.git.config()?).set_aside(&self.git, &self.repository.root),
-            None => Ok(()),
-        }
+        self.git.unfiltered()?.feed(&["update-index", "-z", "--index-info"], &orders).map(drop)
     }
 }
 

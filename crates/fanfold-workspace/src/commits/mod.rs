@@ -134,7 +134,7 @@ impl PrivateGit {
         Ok(format!(
             "[include]\npath=inherited\n[core]\nrepositoryformatversion=1\nbare=false\nfsmonitor=false\n\
              [extensions]\nobjectformat={format}\n[commit]\ngpgsign=false\n[tag]\ngpgsign=false\n\
-             [gc]\nauto=0\n[maintenance]\nauto=false\n{user}"
+             [lfs]\nskipdownloaderrors=true\n[gc]\nauto=0\n[maintenance]\nauto=false\n{user}"
         ))
     }
 

@@ -6,18 +6,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fanfold_core::{decode_text, wildcard};
+use fanfold_core::wildcard;
 
 use super::{Folder, Origin, Tree};
-use crate::{GitError, git::IDENTITY, paths, repository::TREE_MARK, store::clear};
+use crate::{GitError, exact::read_settings, git::IDENTITY, paths, repository::TREE_MARK, store::clear};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
+/// Where filters keep their objects and keys.
+const FILTER_STORES: [&str; 2] = ["lfs", "git-crypt"];
 /// What a folder takes over from the user's config. None of it has fanfold's own commands run a program.
 #[rustfmt::skip]
-const INHERITED: [&str; 14] = [
+const INHERITED: [&str; 15] = [
     "user.name", "user.email", "core.autocrlf", "core.eol", "core.excludesfile", "core.attributesfile", "core.hookspath",
     "core.ignorecase", "core.precomposeunicode", "core.symlinks", "extensions.objectformat", "remote.*.url",
-    "remote.*.pushurl", "remote.*.fetch",
+    "remote.*.pushurl", "remote.*.fetch", "lfs.storage",
 ];
 
 impl Folder {
@@ -53,7 +55,6 @@ impl Folder {
     fn check_out(&self, origin: &Origin, tree: &Tree, included: &[PathBuf]) -> Result<(), GitError> {
         self.renew_git_dir(origin, tree, included)?;
         let git = self.git(origin)?;
-        origin.filters.bring_back(&git)?;
         git.run(&["read-tree", "--reset", "-u", &tree.tip])?;
         git.run(&["clean", "-ffdq"])?;
         self.hollow_submodules(&git)?.into_iter().try_for_each(|folder| fs::create_dir(clear(folder)?))?;
@@ -63,7 +64,7 @@ impl Folder {
         {
             git.run(&["read-tree", "--reset", &tree.head])?;
         }
-        origin.filters.set_aside(&git, &self.root)?;
+        origin.filters.vouch(&git, &self.root)?;
         included.iter().try_for_each(|source| self.copy_in(source, &origin.repository.root))
     }
 
@@ -86,6 +87,7 @@ impl Folder {
         write("HEAD", format!("ref: refs/heads/{}\n", tree.branch).as_bytes())?;
         write(&format!("refs/heads/{}", tree.branch), format!("{}\n", tree.head).as_bytes())?;
         self.lend_refs(origin)?;
+        FILTER_STORES.iter().try_for_each(|name| symlink(lender.join(name), git_dir.join(name)))?;
         for name in ["shallow", "info/attributes"] {
             fs::read(lender.join(name)).map_or(Ok(()), |text| write(name, &text))?;
         }
@@ -103,11 +105,15 @@ impl Folder {
     /// The user's branches as they are now, for an agent that is to merge one. The tree's own lie in files above these.
     fn lend_refs(&self, origin: &Origin) -> Result<(), GitError> {
         let file = self.git_dir().join("packed-refs");
-        // Git begins with a comment when it has packed the tree's own here too, as an unconfined command can have it do.
-        if fs::read(&file).is_ok_and(|text| text.starts_with(b"#")) {
+        if file.exists() && self.lent_refs().is_none() {
             return Ok(());
         }
         Ok(fs::write(file, origin.git.refs()?.iter().map(|(name, id)| format!("{id} {name}\n")).collect::<String>())?)
+    }
+
+    /// `None` once git has packed the tree's own in with them, as an unconfined command can have it do.
+    pub(super) fn lent_refs(&self) -> Option<String> {
+        fs::read_to_string(self.git_dir().join("packed-refs")).ok().filter(|text| !text.starts_with('#'))
     }
 
     /// An agent may have left a link anywhere on the way.
@@ -134,9 +140,7 @@ impl Origin {
     /// The user's files that `.worktreeinclude` names and git ignores.
     fn included(&self) -> Result<Vec<PathBuf>, GitError> {
         let root = &self.repository.root;
-        let Ok(bytes) = fs::read(root.join(INCLUDE_FILE)) else { return Ok(Vec::new()) };
-        let text =
-            decode_text(&bytes).ok_or_else(|| GitError(format!("{INCLUDE_FILE} is not text; save it as UTF-8")))?;
+        let Some(text) = read_settings(&root.join(INCLUDE_FILE)) else { return Ok(Vec::new()) };
         let patterns =
             text.lines().filter(|line| !line.starts_with('#')).map(str::trim_end).filter(|it| !it.is_empty());
         let mut arguments = ["ls-files", "-z", "--others", "--ignored"].map(String::from).to_vec();
@@ -155,7 +159,7 @@ impl Origin {
         let usual = usual.into_iter().chain([("user.name", IDENTITY.0), ("user.email", IDENTITY.1)]);
         let given = self.config.iter().map(|(key, value)| (&**key, &**value));
         let given = given.filter(|(key, _)| INHERITED.iter().any(|pattern| wildcard(pattern, key)));
-        let filters = self.filters.refusals().filter_map(|(key, value)| setting(&key, value));
+        let filters = self.filters.settings().filter_map(|(key, value)| setting(&key, value));
         usual.chain(given).filter_map(|(key, value)| setting(key, value)).chain(filters).collect()
     }
 }

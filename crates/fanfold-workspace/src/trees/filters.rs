@@ -1,7 +1,7 @@
 //! Git's filters, such as LFS and git-crypt, in a worktree.
 //!
-//! They keep keys and objects in the user's repository, where a sandbox cannot write. So fanfold runs them, on that
-//! repository, as it checks a tree out and saves it. The agents' git passes over the files that they apply to.
+//! An agent's git runs them in the sandbox. When fanfold checks a tree out or saves it, they run unconfined, and so
+//! outside the tree.
 
 use std::{
     collections::BTreeMap,
@@ -10,19 +10,16 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use crate::{Git, GitError, Repository, entries, git_config::named_files, paths};
+use crate::{Git, GitError, Repository, git_config::named_files, paths};
 
-/// Stands in for every filter when an agent runs git.
-const REFUSAL: &str = "echo 'In a worktree, only fanfold runs git filters. Leave such a file out of your commits: \
-                       it is saved with the rest of your work.' >&2; exit 1";
-/// Leaves the tree, whose files an interpreter would load, and turns to the user's repository.
+/// Turns a filter to the user's repository, which has its keys and objects.
 const PREAMBLE: &str = r#"export GIT_DIR="$FILTER_GIT_DIR" GIT_WORK_TREE="$PWD"
     unset GIT_INDEX_FILE GIT_CONFIG_GLOBAL GIT_CONFIG_NOSYSTEM"#;
 /// Git takes an entry of the index on trust only if the index is from a later second. File times lag a little.
 const TICK: Duration = Duration::from_millis(1020);
 
 /// By each filter's name, its `clean`, `smudge` and `process` commands.
-pub(crate) struct Filters(BTreeMap<String, BTreeMap<String, String>>);
+pub(super) struct Filters(BTreeMap<String, BTreeMap<String, String>>);
 
 impl Filters {
     pub fn among(settings: &[(String, String)]) -> Self {
@@ -38,15 +35,15 @@ impl Filters {
     }
 
     /// For a tree's config. Each is required, or git would store a file as it is when its filter fails.
-    pub fn refusals(&self) -> impl Iterator<Item = (String, &str)> {
+    pub fn settings(&self) -> impl Iterator<Item = (String, &str)> {
         self.0.iter().flat_map(|(name, commands)| {
             let usual = [("required", "true"), ("clean", "cat"), ("smudge", "cat")];
-            let settings = usual.into_iter().chain(commands.keys().map(|kind| (&**kind, REFUSAL)));
+            let settings = usual.into_iter().chain(commands.iter().map(|(kind, command)| (&**kind, &**command)));
             settings.map(move |(key, value)| (format!("filter.{name}.{key}"), value))
         })
     }
 
-    /// Has git on a tree run the real ones. A script of the project's runs in the user's checkout, where it is
+    /// Has git on a tree run them outside it. A script of the project's runs in the user's checkout, where it is
     /// protected. Any other runs in `nowhere`, since git-lfs would take a file's size from the user's file of that name.
     pub fn apply(&self, mut git: Git, user: &Repository, nowhere: &Path) -> Git {
         for (name, commands) in &self.0 {
@@ -59,26 +56,28 @@ impl Filters {
         git.with("FILTER_GIT_DIR", &user.git_dir).with("FILTER_CHECKOUT", &user.root).with("FILTER_NOWHERE", nowhere)
     }
 
-    /// Marks the files that have a filter as unchanged, in the index of the tree at `root`.
-    pub fn set_aside(&self, git: &Git, root: &Path) -> Result<(), GitError> {
-        let can_be_asked = |name: &&String| name.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it));
-        let mut arguments = vec!["ls-files".to_owned(), "-z".into(), "--cached".into()];
-        arguments.extend(self.0.keys().filter(can_be_asked).map(|name| format!(":(attr:filter={name})")));
-        if arguments.len() == 3 {
+    /// Has the index of a fresh checkout vouch for the files that have a filter, since git-lfs cannot check one where
+    /// the git directory is read-only.
+    pub fn vouch(&self, git: &Git, root: &Path) -> Result<(), GitError> {
+        if self.0.is_empty() {
             return Ok(());
         }
-        let files = git.clone().with("GIT_LITERAL_PATHSPECS", "0").run(&arguments)?;
+        let files =
+            git.clone().with("GIT_LITERAL_PATHSPECS", "0").run(&["ls-files", "-z", ":(exclude,attr:!filter)"])?;
         let times = paths(&files).filter_map(|path| root.join(path).symlink_metadata().ok());
         let Some(newest) = times.map(|found| found.mtime().unsigned_abs()).max() else { return Ok(()) };
         let trusted_from = UNIX_EPOCH + Duration::from_secs(newest) + TICK;
         std::thread::sleep(trusted_from.duration_since(SystemTime::now()).unwrap_or_default().min(TICK));
-        git.feed(&["update-index", "--assume-unchanged", "-z", "--stdin"], &files).map(drop)
+        git.run(&["update-index", "-q", "--refresh", "--force-write-index"]).map(drop)
     }
+}
 
-    /// Undoes [`Self::set_aside`].
-    pub fn bring_back(&self, git: &Git) -> Result<(), GitError> {
-        let listing = if self.0.is_empty() { Vec::new() } else { git.run(&["ls-files", "-v", "-z"])? };
-        let marked = entries(&listing).filter_map(|entry| entry.strip_prefix(b"h "));
-        git.update_index(&["--no-assume-unchanged"], marked)
+impl Git {
+    /// Whatever writes an index would otherwise run filters on the files that changed last, in the working tree.
+    pub fn unfiltered(&self) -> Result<Self, GitError> {
+        let names = Filters::among(&self.config()?).0.into_keys();
+        let off =
+            names.flat_map(|name| ["clean=", "process=", "required=false"].map(|it| format!("filter.{name}.{it}")));
+        Ok(off.fold(self.clone(), Self::set))
     }
 }

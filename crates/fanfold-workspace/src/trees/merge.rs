@@ -87,8 +87,10 @@ impl Origin {
                 return Ok(Merge::Blocked { message: format!("{message} {}", paths.join(", ")), paths });
             }
             let careful = ["--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--no-squash"];
-            match self.git.durable().run(&[&["merge", "--ff-only", "--quiet"][..], &careful, &[commit]].concat()) {
-                Ok(_) => return Ok(merge),
+            let arguments = [&["merge", "--ff-only", "--quiet"][..], &careful, &[commit]].concat();
+            // Git finishes even if this process is killed. With the lock as its input, a resume waits for that.
+            match self.git.durable().feed_file(&arguments, turn.try_clone()?) {
+                Ok(()) => return Ok(merge),
                 Err(_) if head()? != onto => {}
                 Err(GitError(message)) if tries_left > 0 && message.contains("index.lock") => sleep(LOCK_WAIT),
                 Err(GitError(message)) => {
@@ -150,11 +152,18 @@ impl Origin {
 
     /// Those of `files` that the user has staged, changed or deleted, or has untracked or ignored files in place of.
     fn in_the_way(&self, head: &str, files: &[String]) -> Result<Vec<String>, GitError> {
-        let mut touched: BTreeSet<_> = self.uncommitted()?.into_iter().collect();
+        let touched: BTreeSet<_> = self.uncommitted()?.into_iter().collect();
         let tracked: BTreeSet<_> =
             names(&self.git.run(&["ls-tree", "-r", "-z", "--name-only", head])?).into_iter().collect();
-        let is_there = |file: &str| self.repository.root.join(file).symlink_metadata().is_ok_and(|it| !it.is_dir());
-        touched.extend(files.iter().filter(|file| !tracked.contains(*file) && is_there(file)).cloned());
-        Ok(files.iter().filter(|file| touched.contains(*file)).cloned().collect())
+        let is_file = |path: &Path| self.repository.root.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
+        let is_untracked = |path: &Path| is_file(path) && path.to_str().is_some_and(|it| !tracked.contains(it));
+        let holds_changes = |file: &str| {
+            let folder = format!("{file}/");
+            touched.range(folder.clone()..).next().is_some_and(|first| first.starts_with(&folder))
+        };
+        let is_blocked = |file: &&String| {
+            touched.contains(*file) || holds_changes(file) || Path::new(file).ancestors().any(is_untracked)
+        };
+        Ok(files.iter().filter(is_blocked).cloned().collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs, io,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -20,7 +20,7 @@ impl Folder {
         let head = git.commit("HEAD")?.unwrap_or_else(|| tree.head.clone());
         // There is none while the index has a conflict.
         let staged = git.text(&["write-tree"]).ok();
-        let draft = self.draft(origin)?;
+        let draft = self.draft(&git)?;
         let files = self.snapshot(&draft, staged.as_deref())?;
         let known = git.text(&["rev-parse", &format!("{head}^{{tree}}"), &format!("{}^{{tree}}", tree.tip)])?;
         let tip = match known.lines().position(|id| id == files) {
@@ -30,7 +30,7 @@ impl Folder {
         };
         let staged = staged.filter(|_| tip != head);
 
-        let mut branches = self.side_branches(&git, &tree.branch, &tip)?;
+        let mut branches = self.side_branches(origin, &git, &tree.branch, &tip)?;
         branches.extend(self.submodule_branch(&draft, &tree.branch, &tip)?);
         if !branches.is_empty() || (&tip, &head, &staged) != (&tree.tip, &tree.head, &tree.staged) {
             let wanted = branches.iter().map(|(_, commit)| commit).chain([&tip]).chain(&staged);
@@ -50,12 +50,11 @@ impl Folder {
     }
 
     /// Git with a copy of the index, which the agents' git does not see.
-    fn draft(&self, origin: &Origin) -> Result<Git, GitError> {
+    fn draft(&self, git: &Git) -> Result<Git, GitError> {
         let index = clear(self.path.join("index"))?;
         clear(self.path.join("index.lock"))?;
         copy_with_time(&self.git_dir().join("index"), &index)?;
-        let draft = self.git(origin)?.with("GIT_INDEX_FILE", &index);
-        origin.filters.bring_back(&draft).map(|()| draft)
+        Ok(git.clone().with("GIT_INDEX_FILE", &index))
     }
 
     /// The git tree of all that is not ignored. `git add` would do, but that it runs git in nested repositories.
@@ -104,9 +103,18 @@ impl Folder {
     }
 
     /// Where to keep the commits that agents left on branches that are not checked out.
-    fn side_branches(&self, git: &Git, own: &str, tip: &str) -> Result<Vec<(String, String)>, GitError> {
+    fn side_branches(
+        &self,
+        origin: &Origin,
+        git: &Git,
+        own: &str,
+        tip: &str,
+    ) -> Result<Vec<(String, String)>, GitError> {
         let mut branches = Vec::new();
-        let inherited = fs::read_to_string(self.git_dir().join("packed-refs"))?;
+        let inherited = match self.lent_refs() {
+            Some(lent) => lent,
+            None => origin.git.refs()?.into_values().collect(),
+        };
         for (name, commit) in git.refs()? {
             let Some(name) = name.strip_prefix("refs/heads/") else { continue };
             if !inherited.contains(&commit) && !git.contains(tip, &commit)? {

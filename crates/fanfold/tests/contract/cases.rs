@@ -134,6 +134,20 @@ pub fn quarantine(back_end: BackEnd) {
     assert!(!stage.sealed.workspace().join("made").exists());
 }
 
+pub fn worktree(back_end: BackEnd) {
+    let stage = Stage::named(back_end, move |request| match steps_done(request) {
+        0 => back_end.shell("tr a-z A-Z < note.txt > loud.txt"),
+        _ => Response::text("done"),
+    });
+    stage.sealed.write("note.txt", "plum");
+    stage.sealed.init_git();
+    stage.sealed.write("note.txt", "uncommitted");
+    let report = stage.run("return await agent('Do the work.', { isolation: 'worktree' })").expect_code(0).json();
+    let branch = report["branches"][0]["name"].as_str().unwrap_or_else(|| panic!("{report}"));
+    assert_eq!(stage.sealed.git(&["show", &format!("{branch}:loud.txt")]), "PLUM");
+    assert!(!stage.sealed.workspace().join("loud.txt").exists());
+}
+
 pub fn files(back_end: BackEnd) {
     let stage = Stage::named(back_end, move |request| match steps_done(request) {
         0 => back_end.shell("echo x > theirs.txt"),

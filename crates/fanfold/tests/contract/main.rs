@@ -47,6 +47,7 @@ contract!(
     deny_rules ["bwrap"],
     quarantine [],
     files ["bwrap"],
+    worktree ["bwrap", "git"],
     skills [],
     mcp_tools ["node"],
     refusal [],

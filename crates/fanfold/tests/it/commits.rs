@@ -100,3 +100,23 @@ fn commits_work_in_a_linked_worktree_and_pass_through_the_projects_hooks() {
     assert_eq!(rig.git(&["log", "--format=%s", "side"]), "Checked\nBegin\n");
     assert_eq!(subjects(&rig), ["Begin"]);
 }
+
+#[test]
+fn the_users_work_that_an_agent_stashes_is_in_the_users_stash() {
+    let Some(rig) = rig() else { return };
+    ["one", "two"].iter().for_each(|file| drop(rig.write(file, "the user's")));
+    run(&rig, &["git stash -qu -- one; git stash -qu -- two"], "");
+    rig.git(&["stash", "pop"]);
+    assert_eq!(rig.git(&["status", "--short"]), "?? two\n");
+    rig.git(&["stash", "pop"]);
+    assert_eq!(rig.read("one"), "the user's");
+}
+
+#[test]
+fn a_script_that_runs_git_is_told_how_to_commit() {
+    let Some(rig) = rig() else { return };
+    rig.write("release.sh", "git commit -q --allow-empty -m Release");
+    let report = run(&rig, &["sh release.sh", "git version && sh release.sh"], "");
+    assert_contains(&column(&report["denials"], "reason").concat(), "begin the command with `git version &&`");
+    assert_eq!(subjects(&rig), ["Release", "Begin"]);
+}

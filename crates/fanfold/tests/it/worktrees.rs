@@ -1,5 +1,7 @@
 //! Worktrees, from the script to the user's branches.
 
+mod repositories;
+
 use fanfold_testkit::{require, wait_until};
 use serde_json::json;
 
