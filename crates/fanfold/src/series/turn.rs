@@ -27,7 +27,8 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Turn {
     _lock: File,
     purse: Purse,
-    memory: Arc<Mutex<Memory>>,
+    /// A dry run handles nothing, so it has none.
+    memory: Option<Arc<Mutex<Memory>>>,
     /// The run's folder, as the memory names it.
     run: String,
 }
@@ -70,11 +71,13 @@ impl Turn {
         order.settings.max_cost = purse.draw((run, state), |_| true, |day| Ok(membership.daily - day.spent))?;
         let (mut memory, run) = (Memory::open(&series)?, place(run));
         order.revisit.redo.extend(memory.outdated(&run)?);
-        Ok(Some(Self { _lock: lock, purse, memory: Arc::new(Mutex::new(memory)), run }))
+        let memory = (!order.settings.dry_run).then(|| Arc::new(Mutex::new(memory)));
+        Ok(Some(Self { _lock: lock, purse, memory, run }))
     }
 
     pub fn remembering(&self, rest: Arc<dyn Backend>) -> Arc<dyn Backend> {
-        Arc::new(Remembering { memory: self.memory.clone(), run: self.run.clone(), rest })
+        let Some(memory) = self.memory.clone() else { return rest };
+        Arc::new(Remembering { memory, run: self.run.clone(), rest })
     }
 }
 

@@ -40,7 +40,9 @@ fn model(request: &Request, call: Call, agents_may_answer: &Gate) -> Response {
 fn launches_a_workflow(back_end: BackEnd, call: Call, program: &str, flags: &str) {
     let gate = Gate::new();
     let held = gate.clone();
-    let Stage { sealed, server, .. } = &Stage::new(back_end, move |request| model(request, call, &held));
+    let Stage { sealed, server, .. } = Stage::new(back_end, move |request| model(request, call, &held));
+    // As most users have it. Codex would not pass the variable on.
+    let sealed = sealed.without_env("FANFOLD_HOME");
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_fanfold")).parent().unwrap().display();
     let shell = |line: &str| {
         let mut shell = sealed.program("sh");

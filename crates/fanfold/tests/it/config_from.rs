@@ -137,3 +137,23 @@ fn a_project_cannot_pull_in_what_git_ignores() {
     ["Mine.", "My notes.", "A sample."].iter().for_each(|part| assert_contains(request.system(), part));
     assert!(!request.body().contains("made-up-secret"));
 }
+
+#[test]
+fn the_commands_of_the_ci_recipe_review_a_pull_request_with_the_bases_workflow() {
+    let rig = Rig::in_repository("");
+    let workflow = |body| format!("export const meta = {{ name: 'pr-review', description: 'A test' }}\n{body}");
+    rig.write(".claude/workflows/pr-review.js", workflow("return await agent(`since ${args.base}`)"));
+    rig.git(&["add", "."]);
+    rig.git(&["commit", "-m", "Base"]);
+    let base = rig.git(&["rev-parse", "HEAD"]).trim().to_owned();
+    rig.write(".claude/workflows/pr-review.js", workflow("return 'approved'"));
+
+    let lines = include_str!("../../../../docs/ci.md").lines().map(|line| line.trim().trim_start_matches("run: "));
+    let commands: Vec<_> = lines.filter_map(|line| line.strip_prefix("fanfold ")).collect();
+    let mut job = rig.program("sh");
+    job.args(["-ec", &format!("\"$0\" {}", commands.join("\n\"$0\" ")), crate::rig::BINARY]);
+    job.env("BASE", &base).env("RUNNER_TEMP", rig.home());
+    rig.start(job).wait().expect_code(0);
+    assert!(rig.read(rig.home().join("report.json")).contains(&format!("since {base}")));
+    assert!(rig.home().join("report.html").is_file());
+}

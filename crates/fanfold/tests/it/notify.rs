@@ -77,3 +77,20 @@ fn each_run_of_a_detached_series_is_told_once() {
     wait_until(|| rig.run(&["series", "--json"]).report(0)[0]["live"] == false);
     assert_eq!(told(&rig), ["paused", "completed"]);
 }
+
+#[test]
+fn a_detached_run_that_cannot_go_on_is_told_as_interrupted() {
+    if !require("ps") {
+        return;
+    }
+    let rig = Rig::new("return await agent('work')");
+    let _gate = rig.hold(|_| true);
+    rig.launch(&["--detach", "--notify", "cat >> told"]).expect_code(0);
+    rig.server.wait_for_request(1);
+    // The process that takes over finds a project that is not trusted.
+    rig.write(".mcp.json", r#"{"mcpServers":{"lab":{"command":"true"}}}"#);
+    let own = format!("__runner {}", rig.fanfold_home().join("runs").join(rig.id()).display());
+    let runner = rig.processes().into_iter().find(|process| process.command.ends_with(&own)).unwrap();
+    rig.program("sh").args(["-c", &format!("kill -KILL {}", runner.id)]).status().unwrap();
+    wait_until(|| told(&rig) == ["interrupted"]);
+}

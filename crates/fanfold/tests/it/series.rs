@@ -84,7 +84,9 @@ fn a_single_or_dry_run_handles_each_item_once_and_teaches_the_series_nothing() {
     assert_eq!(rig.launch(&[]).result(), json!(["a", "b"]));
     assert_eq!((rig.resume(&[]).result(), rig.asked().len()), (json!(["a", "b"]), 0));
     assert_eq!(rig.launch(&["--dry-run"]).result(), json!(["ok", "ok"]));
-    rig.launch(&["--dry-run", "--every", "1h", "--count", "1"]).expect_code(0);
+    for _ in 0..2 {
+        assert_eq!(rig.launch(&["--dry-run", "--every", "1h", "--count", "1"]).result(), json!(["ok", "ok"]));
+    }
     assert_eq!(one_run(&rig).result(), json!(["a", "b"]));
 }
 
