@@ -1,15 +1,23 @@
 //! Reaching a NATS server, and what can go wrong there.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Read},
+    str::FromStr,
+    time::Duration,
+};
 
 use async_nats::{
     ConnectErrorKind, ConnectOptions, ServerAddr,
     jetstream::{self, Context},
 };
+use fanfold_core::decode_text;
 
 /// The variables that name files which hold a login.
 pub const FILE_VARIABLES: [&str; 3] = ["NATS_CREDS", "NATS_NKEY", "NATS_KEY"];
 
+const MAX_LOGIN_BYTES: u64 = 1 << 20;
 /// Finds a dead server in seconds, where the default takes minutes.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -63,7 +71,7 @@ impl Address {
 
     async fn options(&self) -> Result<ConnectOptions, String> {
         let read = |name| {
-            let text = |path| std::fs::read_to_string(&path).map_err(|error| format!("{name} names {path}: {error}"));
+            let text = |path: String| read_login(&path).map_err(|error| format!("{name} names {path}: {error}"));
             self.variable(name).map(text).transpose()
         };
         let delay = |tries: usize| {
@@ -83,6 +91,8 @@ impl Address {
         if let Some(text) = read("NATS_CREDS")? {
             options = options.credentials(&text).map_err(|error| format!("NATS_CREDS names no login: {error}"))?;
         }
+        // The client reads these itself, with no limit.
+        ["NATS_CA", "NATS_CERT", "NATS_KEY"].into_iter().try_for_each(|name| read(name).map(drop))?;
         if let Some(path) = self.variable("NATS_CA") {
             options = options.add_root_certificates(path.into()).require_tls(true);
         }
@@ -110,6 +120,15 @@ impl Address {
         }
         Ok(jetstream::new(client))
     }
+}
+
+fn read_login(path: &str) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_LOGIN_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_LOGIN_BYTES {
+        return Err(io::Error::other(format!("it is over {} MiB; name the right file", MAX_LOGIN_BYTES >> 20)));
+    }
+    decode_text(&bytes).ok_or_else(|| io::Error::other("it is not text"))
 }
 
 #[derive(Debug)]

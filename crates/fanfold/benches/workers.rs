@@ -17,7 +17,8 @@ const WRITING: &str = "for (let n = 0; n < args; n++) await fanfold.sh(`echo ${n
 
 /// A latency-bound agent: short for a real one, and long beside what fanfold adds.
 const LATENCY: Duration = Duration::from_secs(3);
-const AGENTS: usize = 96;
+/// Enough that the start counts for little, since here all the workers unpack the workspace on the same cores.
+const AGENTS: usize = 192;
 const FILES: usize = 200;
 
 fn main() {

@@ -17,16 +17,15 @@ pub(super) struct History(pub String);
 const FILES: [&str; 4] = ["HEAD", "packed-refs", "shallow", "info/exclude"];
 /// Where the index differs from `HEAD`, as `update-index --index-info` reads it.
 const STAGED: &str = "staged";
-/// Tracked files that stay behind, which git must not take for deleted.
+/// What git must take for unchanged: tracked files that stay behind, submodules, and what the user has marked so.
 const WITHHELD: &str = "withheld";
 /// What agents have stashed, newest first. It may be the user's own work.
 const STASH: &str = "stash";
-/// Who commits.
-const USER: &str = "user";
+/// A key of git's config, and its value.
+const SETTING: &str = "setting";
 
 impl History {
-    /// The checked-out commit, branches, tags, and what is staged of the `wanted` files. Never the config, which may
-    /// hold a login, nor the stash.
+    /// The checked-out commit, branches, tags, and what is staged of the `wanted` files. Never the user's stash.
     pub fn of(repository: &Repository, wanted: &dyn Fn(&Path) -> bool) -> Result<Self, GitError> {
         let git = repository.git();
         let mut refs = parse_refs(&String::from_utf8_lossy(&git.ask(&["show-ref", "--head"], &[])?.1));
@@ -52,10 +51,10 @@ impl History {
             .with(STAGED, staged))
     }
 
-    /// With what only the workspace's own machine knows: the name to commit under, and the files that stay there.
-    pub fn with_remarks<'a>(self, user: &str, withheld: impl Iterator<Item = &'a Path>) -> Self {
+    /// With what only the workspace's own machine knows: its `settings`, and what is `withheld`.
+    pub fn with_remarks<'a>(self, settings: &str, withheld: impl Iterator<Item = &'a Path>) -> Self {
         let withheld = withheld.filter_map(|path| one_line(path.as_os_str().as_encoded_bytes()));
-        self.with(USER, user.lines()).with(WITHHELD, withheld)
+        self.with(SETTING, settings.lines()).with(WITHHELD, withheld)
     }
 
     /// For a replica, where all of the stash is agents'.
@@ -156,11 +155,13 @@ impl History {
     pub fn write(&self, top: &Path, depot: &Depot, index: &Path, origin: &Self) -> Result<(), GitError> {
         let git_dir = top.join(".git");
         lay_out(&git_dir)?;
-        let user = origin.lines(USER).filter_map(|line| line.strip_prefix("user.")?.split_once(' '));
-        let user: String = user
-            .map(|(key, value)| format!("{key}=\"{}\"\n", value.replace('\\', r"\\").replace('"', "\\\"")))
-            .collect();
-        fs::write(git_dir.join("config"), format!("[core]\nrepositoryformatversion=0\n[user]\n{user}"))?;
+        let settings = origin.lines(SETTING).filter_map(|line| {
+            let (section, rest) = line.split_once('.')?;
+            let (key, value) = rest.split_once(' ')?;
+            Some(format!("[{section}]\n{key}=\"{}\"\n", value.replace('\\', r"\\").replace('"', "\\\"")))
+        });
+        let settings: String = settings.collect();
+        fs::write(git_dir.join("config"), format!("[core]\nrepositoryformatversion=0\n{settings}"))?;
         let objects = depot.folder.join("objects");
         fs::write(git_dir.join("objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;
         for (file, text) in FILES.map(|file| (file, self.joined(file, '\n'))).iter().filter(|(_, it)| !it.is_empty()) {

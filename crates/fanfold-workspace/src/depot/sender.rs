@@ -2,11 +2,13 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use super::{Depot, history::History, mirror::Mirror};
-use crate::{GitError, Repository, paths};
+use crate::{GitError, Repository, entries};
 
 /// Keeps a machine that joins late from fetching thousands of bundles.
 const LONGEST_CHAIN: usize = 32;
@@ -34,8 +36,9 @@ struct Source {
     mirror: Mirror,
     history: Option<History>,
     tracked: BTreeSet<PathBuf>,
-    /// The settings for the name to commit under.
-    user: String,
+    /// Those of them in which git sees no change: submodules, and what is marked so, as in a sparse checkout.
+    overlooked: BTreeSet<PathBuf>,
+    settings: String,
     /// How much of the list of written files it has taken in.
     noted: u64,
     /// The latest tree, and the chain that ends in it.
@@ -76,20 +79,21 @@ impl Sender {
             mirror: Mirror::new(&self.depot, top),
             history: None,
             tracked: BTreeSet::new(),
-            user: repository.as_ref().map_or_default(user_settings),
+            overlooked: BTreeSet::new(),
+            settings: repository.as_ref().map_or_default(settings),
             noted: 0,
             latest: None,
         });
         let history = repository.as_ref().map(|it| History::of(it, wanted)).transpose()?.unwrap_or_default();
         if let (Some(repository), true) = (&repository, source.history.as_ref() != Some(&history)) {
-            source.tracked = paths(&repository.git().run(&["ls-files", "-z"])?).map(Path::to_owned).collect();
+            (source.tracked, source.overlooked) = tracked_files(repository)?;
             source.mirror.also.extend(source.tracked.iter().cloned());
             source.latest = None;
             let objects = repository.common_dir.join("objects");
             self.depot.add_lines("objects/info/alternates", objects.to_str().into_iter())?;
             self.depot.note_shallow(&history)?;
         }
-        let Source { mirror, tracked, user, noted, latest, .. } = &mut source;
+        let Source { mirror, tracked, overlooked, settings, noted, latest, .. } = &mut source;
         mirror.also.extend(self.written_since(noted, top)?);
         let is_tracked = |path: &Path| path.strip_prefix(top).is_ok_and(|path| tracked.contains(path));
         let tree = mirror.tree(&|path| wanted(path) && (!holds_secrets(path) || is_tracked(path)))?;
@@ -97,7 +101,8 @@ impl Sender {
             Some((_, chain)) => (chain, None),
             None => {
                 let withheld = tracked.difference(&mirror.files).filter(|path| !wanted(&top.join(path)));
-                let bundle = self.extend(&tree, &history.clone().with_remarks(user, withheld.map(PathBuf::as_path)))?;
+                let withheld = withheld.chain(&*overlooked).map(PathBuf::as_path);
+                let bundle = self.extend(&tree, &history.clone().with_remarks(settings, withheld))?;
                 (self.chain.clone(), Some(bundle))
             }
         };
@@ -123,8 +128,24 @@ impl Sender {
     }
 }
 
-fn user_settings(repository: &Repository) -> String {
-    repository.git().as_user().text(&["config", "--get-regexp", r"^user\.(name|email)$"]).unwrap_or_default()
+/// Those that decide what a commit holds. The rest of the config stays, since it may hold a login.
+fn settings(repository: &Repository) -> String {
+    let keys = r"^(user\.(name|email)|core\.(autocrlf|eol|filemode|symlinks))$";
+    repository.git().as_user().text(&["config", "--get-regexp", keys]).unwrap_or_default()
+}
+
+/// All of them, and the overlooked ones.
+fn tracked_files(repository: &Repository) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>), GitError> {
+    let (mut all, mut overlooked) = (BTreeSet::new(), BTreeSet::new());
+    for entry in entries(&repository.git().run(&["ls-files", "-v", "--stage", "-z"])?) {
+        let path = entry.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default();
+        let path = PathBuf::from(OsStr::from_bytes(path));
+        if matches!(entry[0], b'S' | b's' | b'h') || entry.starts_with(b"H 160000") {
+            overlooked.insert(path.clone());
+        }
+        all.insert(path);
+    }
+    Ok((all, overlooked))
 }
 
 /// Such a file is meant to be ignored, and a folder with no `.gitignore` must not give it away.

@@ -1,6 +1,6 @@
 //! The run, its workers and the server are killed, drained and paused at seeded moments, again and again.
 
-use fanfold_testkit::{Request, Response, Signal, wait_until};
+use fanfold_testkit::{Request, Response, Running, Signal, wait_until};
 use serde_json::json;
 
 use super::Team;
@@ -31,6 +31,16 @@ fn no_turn_bill_change_or_commit_is_lost_or_applied_twice() {
     (0..seeds).for_each(survive);
 }
 
+/// A leg that begins just as the server is down pauses, and is resumed.
+fn is_over(team: &Team, run: &mut Running) -> bool {
+    let has_ended = run.has_ended();
+    if has_ended && run.stderr().contains("paused: cannot connect") {
+        *run = team.spawn(&["resume", "--json"]);
+        return false;
+    }
+    has_ended
+}
+
 fn survive(seed: u64) {
     let Some(mut team) = Team::new(SCRIPT) else { return };
     team.model(diligent);
@@ -38,10 +48,10 @@ fn survive(seed: u64) {
     let (mut workers, mut run) = (vec![team.hire(&[]), team.hire(&[])], team.begin(&[]));
     while kills.len() < 8 {
         let seen = team.server.tally().requests + random.usize(1..4);
-        wait_until(|| team.server.tally().requests >= seen || run.has_ended());
+        wait_until(|| team.server.tally().requests >= seen || is_over(&team, &mut run));
         // It waits for nothing, and only spreads the kills over the steps of a turn.
         std::thread::sleep(std::time::Duration::from_millis(random.u64(..150)));
-        if run.has_ended() {
+        if is_over(&team, &mut run) {
             break;
         }
         let victim = random.choice(["run", "run", "run", "worker", "worker", "server", "drain", "pause"]).unwrap();
@@ -72,6 +82,7 @@ fn survive(seed: u64) {
     }
     println!("seed {seed}: {kills:?}");
 
+    wait_until(|| is_over(&team, &mut run));
     let report = run.wait().report(0);
     assert_eq!(report["denials"], json!([]));
     for (n, item) in (1..=AGENTS).map(|n| (n, &report["result"][n - 1])) {

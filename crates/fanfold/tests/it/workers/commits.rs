@@ -112,3 +112,21 @@ fn the_users_work_that_an_agent_stashes_is_in_their_stash_until_it_is_popped() {
     run.wait().expect_code(0);
     assert_eq!([team.read("draft"), team.git(&["stash", "list"])], ["mine", ""]);
 }
+
+#[test]
+fn committing_everything_takes_in_only_what_it_would_at_home() {
+    let Some(team) = Team::new(r"await agent('work\nBash echo x > x; git add -A; git commit -qm All')") else { return };
+    team.git(&["config", "core.autocrlf", "true"]);
+    let [_, _, sparse] = ["windows", "marked", "sparse"].map(|name| team.write(name, "one\r\n"));
+    team.git(&["add", "--all"]);
+    team.git(&["update-index", "--add", "--cacheinfo", "160000", team.git(&["rev-parse", "HEAD"]).trim(), "module"]);
+    team.git(&["commit", "--message=Odd"]);
+    team.git(&["update-index", "--assume-unchanged", "marked"]);
+    team.git(&["update-index", "--skip-worktree", "sparse"]);
+    team.write("marked", "mine");
+    std::fs::remove_file(sparse).unwrap();
+    std::fs::create_dir(team.workspace().join("module")).unwrap();
+    let _worker = team.hire(&[]);
+    team.launch(&[]).expect_code(0);
+    assert_eq!(team.git(&["show", "--format=%s", "--name-status"]), "All\n\nA\tx\n");
+}

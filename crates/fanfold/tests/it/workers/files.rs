@@ -8,14 +8,16 @@ use crate::rig::{Expect, assert_contains};
 
 #[test]
 fn a_worker_has_the_history_and_uncommitted_changes_but_nothing_ignored_or_denied() {
-    let script =
-        "return (await fanfold.sh('git log --format=%s; git status --short; ls -A', { pool: 'default' })).stdout";
+    let script = "return (await fanfold.sh('git log --format=%s; git status --short; git remote -v; ls -A', { pool: 'default' })).stdout";
     let Some(team) = Team::new(script) else { return };
     team.write(".gitignore", "*.key\n");
     team.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(./private/**)"]}}"#);
     team.git(&["add", "--all"]);
     team.git(&["commit", "--message=Ignore keys"]);
-    for name in ["a.key", ".env", "private/plan", "new.txt"] {
+    team.git(&["remote", "add", "origin", "https://ann:made-up@example.invalid/repository"]);
+    team.write(team.home().join(".gitconfig"), "[core]\nexcludesFile = ~/ignored\n");
+    team.write(team.home().join("ignored"), "*.mine\n");
+    for name in ["a.key", "a.mine", ".env", "private/plan", "new.txt"] {
         team.write(name, "made-up");
     }
     team.write(".gitignore", "*.key\n*.log\n");

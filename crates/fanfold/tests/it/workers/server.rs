@@ -74,3 +74,12 @@ fn a_server_that_is_down_pauses_a_run_and_stops_a_worker() {
     team.launch(&[]).expect_code(4).says("cannot connect to").says("nats-server is running");
     team.machine().run(&["worker", "--nats", &team.url()]).expect_code(1).says("cannot connect to");
 }
+
+#[test]
+fn an_endless_login_file_is_refused() {
+    for name in ["NATS_CREDS", "NATS_CA"] {
+        let Some(team) = Team::new("") else { return };
+        let output = team.machine().with_env(name, "/dev/zero").run(&["worker", "--nats", &team.url()]);
+        output.expect_code(1).says(&format!("{name} names /dev/zero: it is over 1 MiB"));
+    }
+}
