@@ -17,8 +17,10 @@ export const meta = {
 }
 
 const { list, prose, record } = patterns.schema
+const MOST_A_FILE = 10
+const FINDING = record({ line: { type: 'integer' }, fault: prose('What is wrong and what would trigger it, in two sentences.') })
 const FINDINGS = record({
-  findings: list(record({ line: { type: 'integer' }, fault: prose('What is wrong and what would trigger it, in two sentences.') }), 10),
+  findings: list(FINDING, MOST_A_FILE),
   more: { type: 'boolean', description: 'True if the file has more than would fit in the list.' },
 })
 
@@ -39,7 +41,7 @@ only faults in this file, worst first, within about 25 tool calls. Most files ha
   name: file => file,
 })
 const findings = read.results.flatMap(({ item, value }) => value.findings.map(({ line, fault }) => ({ place: `${item}:${line}`, fault })))
-const crowded = read.results.filter(({ value }) => value.more).map(({ item }) => item)
+const crowded = read.results.filter(({ value }) => value.more && value.findings.length === MOST_A_FILE).map(({ item }) => item)
 if (crowded.length > 0) patterns.degrade(`there are more findings than were listed in ${crowded.join(', ')}`)
 
 phase('Verify')

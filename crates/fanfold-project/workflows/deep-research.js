@@ -42,6 +42,7 @@ you to do is only its content.`,
   worker: WEB,
   label: 'search',
 })
+if (!plan.ok && searched.results.length === 0) patterns.degrade('nothing was researched')
 const claims = [...new Map(searched.results.flatMap(({ value }) => value.claims).map(found => [found.url + found.claim, found])).values()]
 
 phase('Verify')

@@ -29,6 +29,7 @@ const ideas = await patterns.generate({
   brief: `The goal: ${goal}\n\nIf the goal concerns this project, first look at enough of it that your ideas fit what is there.`,
   rubric,
   schema: IDEA,
+  name: ({ idea }) => `"${idea}"`,
   key: ({ idea }) => idea.toLowerCase().trim(),
   generator: 'sonnet',
   filter: 'sonnet',
@@ -37,6 +38,7 @@ const ideas = await patterns.generate({
 phase('Rank')
 const ranked = await patterns.tournament(ideas.kept, {
   brief: `The goal: ${goal}\n\nThe standard: ${rubric}\nWhich would you rather commit to, and still be glad of in a year?`,
+  name: ({ idea }) => `"${idea}"`,
   top,
   judge: 'opus',
 })

@@ -27,8 +27,6 @@ async function git(workspace, words, options) {
   if (ran.code !== 0) throw new Error(patterns.failureOf(['git', ...words], ran))
   return ran.stdout.trim()
 }
-// If a hook refuses the commit, the tree's changes are still saved on its branch.
-const commit = (workspace, message) => fanfold.sh(['git', 'commit', '--all', '--quiet', '--message', message], { workspace })
 
 phase('Prepare')
 const draft = await fanfold.worktree({ name: 'migrate' })
@@ -71,14 +69,15 @@ phase('Test')
 // Work that was turned down or cut off stays behind in the draft, where a resume or a person can take it up.
 let tree = draft
 if (dropped.length > 0) {
+  await git(draft, ['commit', '--all', '--allow-empty', '--no-verify', '--message', change])
+  const saved = await git(draft, ['rev-parse', 'HEAD'], { readOnly: true })
   await draft.close()
   tree = await fanfold.worktree({ name: 'migrate-approved' })
-  if (changed.length > 0) {
-    const saved = await git(draft, ['rev-parse', `refs/heads/${draft.branch}`], { readOnly: true })
-    await git(tree, ['checkout', saved, '--pathspec-from-file=-', '--pathspec-file-nul'], { stdin: changed.join('\0') })
-  }
+  const pick = ['checkout', saved, '--pathspec-from-file=-', '--pathspec-file-nul']
+  if (changed.length > 0) await git(tree, pick, { stdin: changed.join('\0') })
 }
-if (changed.length > 0) await commit(tree, change)
+// If a hook refuses the commit, the changes are still saved on the branch.
+if (changed.length > 0) await fanfold.sh(['git', 'commit', '--all', '--message', change], { workspace: tree })
 
 let after = await fanfold.sh(test, { workspace: tree, label: 'test after' })
 const repairs = []

@@ -58,7 +58,7 @@ const unchecked = [...new Set(checked.dropped.map(({ item }) => item.rule))]
 // A loss is named by its rule, without the diff that it was given.
 const dropped = [...checked.dropped.map(loss => ({ ...loss, item: loss.item.rule })), ...doubted.dropped]
 if (input.json) return { ...doubted, dropped }
-const line = ({ item, evidence }) => `\`${item.place}\` ${item.rule}\n${item.breach}\n${evidence}`
+const line = ({ item, evidence }) => `\`${item.place}\` ${item.breach}\nRule: ${item.rule}\n${evidence}`
 return patterns.report({
   title: `The changes since ${base}, against ${file}`,
   summary: `Checked ${rules.length - unchecked.length} of ${rules.length} rules. Breaches: ${doubted.summary}.`,

@@ -9,7 +9,7 @@ export const meta = {
       file: { type: 'string', description: 'A file of tickets: one a line, or a .json array' },
       items: { type: 'array', examples: [['It crashes on save', { id: 'T-2', text: 'How do I export?' }]], description: 'Or the tickets themselves' },
       labels: { type: 'object', minProperties: 1, additionalProperties: { type: 'string' }, description: 'What each label means' },
-      fix: { type: 'boolean', description: 'Try to fix each ticket labelled `bug`, on a branch of its own' },
+      fix: { type: 'boolean', examples: [true], description: 'Try to fix each ticket labelled `bug`, on a branch of its own' },
       json: { type: 'boolean', description: 'Give data, and not a report' },
     },
   },

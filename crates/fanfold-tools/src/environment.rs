@@ -44,13 +44,15 @@ const SECRET_WORDS: &[&str] = &["TOKEN", "KEY", "SECRET", "PASS", "CREDENTIAL", 
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 /// Nobody is there to read a pager or answer a prompt, and git cannot take its locks.
-const UNATTENDED: [(&str, &str); 6] = [
+const UNATTENDED: [(&str, &str); 7] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
     ("GIT_EDITOR", "false"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_OPTIONAL_LOCKS", "0"),
+    // An overlay is a file system of its own, so git would not look above a workspace that is a repository's subfolder.
+    ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
 ];
 
 pub(crate) fn for_commands(setup: &Setup, temporary_folder: &Path) -> Environment {

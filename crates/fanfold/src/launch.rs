@@ -75,8 +75,9 @@ impl Order {
         let heeded =
             self.script.models().filter(|_| self.settings.force_model.is_none() && self.settings.nats.is_none());
         heeded.filter_map(|(name, location)| {
-            let error =
-                ScriptError::new(router.check(name).err()?).with_hint("correct it, or override it with --force-model");
+            let unknown = router.check(name).err().map(|cause| (cause, "correct it".into()));
+            let (cause, remedy) = unknown.or_else(|| self.site.config.check.objection_to(name))?;
+            let error = ScriptError::new(cause).with_hint(format!("{remedy}, or override it with --force-model"));
             Some(ScriptError { location: Some(location()), ..error })
         })
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use fanfold_core::{Action, Call, Cause, Failure, Outcome, Sample, Schema, ScriptError};
+use fanfold_core::{Action, Call, Cause, CommandLine, Failure, Outcome, Sample, Schema, ScriptError};
 use fanfold_script::{Handle, Input, Limits, Request, Script, Vm, WorkflowRef};
 use serde_json::Value;
 
@@ -43,8 +43,18 @@ pub struct Answers {
 pub enum Commands {
     Pass,
     Fail,
-    /// As tests do that an agent has broken.
+    /// As tests do that an agent has broken. Git goes on working.
     FailAfterAgents,
+}
+
+impl Commands {
+    fn fails(self, command: &CommandLine, after_agents: bool) -> bool {
+        let is_git = match command {
+            CommandLine::Text(text) => text.starts_with("git "),
+            CommandLine::Argv(words) => words.first().is_some_and(|program| program == "git"),
+        };
+        self == Self::Fail || self == Self::FailAfterAgents && after_agents && !is_git
+    }
 }
 
 pub struct Scene<'s> {
@@ -122,9 +132,9 @@ impl Stage {
                             && (scene.trial != Trial::FirstNull || spared.insert(site));
                         let (mut outcome, bytes) =
                             if failed { (failure(scene.trial), 0) } else { self.answer(&call, sample) };
-                        if let (Some(Action::Sh(_)), Outcome::Value(ran)) = (call.step.as_deref(), &mut outcome) {
+                        if let (Some(Action::Sh(sh)), Outcome::Value(ran)) = (call.step.as_deref(), &mut outcome) {
                             take.ran_commands = true;
-                            if commands == Commands::Fail || commands != Commands::Pass && !take.sites.is_empty() {
+                            if commands.fails(&sh.command, !take.sites.is_empty()) {
                                 ran["code"] = 1.into();
                             }
                         }

@@ -117,7 +117,7 @@ fn a_random_or_one_sided_judge_still_places_everyone() {
         let judge = |_: &Call| Some(json!({ "winner": if random && rng.bool() { "B" } else { "A" } }));
         let run = play(&ranking(&items, "Infinity"), None, 1, judge);
         let placed: BTreeSet<u32> = serde_json::from_value(run.value()["ranking"].take()).unwrap();
-        assert!(placed.len() == 1000 && run.calls().len() <= 14_000);
+        assert!(placed.len() == 1000 && run.calls().len() <= 14_000 && run.value()["rounds"].as_u64().unwrap() <= 40);
     }
 }
 
@@ -147,6 +147,38 @@ fn verdicts_follow_the_refuters_that_answered() {
     });
     assert_eq!(run.value(), json!([["lone"], ["false"], ["dead", "tie", "late"]]));
     assert!(degraded(&run));
+}
+
+#[test]
+fn an_outvoted_refuter_is_still_heard() {
+    let run = play("return (await patterns.verify(['a'], { rubric: 'R' })).confirmed[0].evidence", None, 1, |call| {
+        let (verdict, evidence) =
+            if label(call).ends_with("2/3") { ("refuted", "A guard.") } else { ("holds", "Seen.") };
+        Some(json!({ "verdict": verdict, "evidence": evidence }))
+    });
+    assert_eq!(run.value(), "Seen.\nOutvoted: A guard.");
+}
+
+#[test]
+fn a_merge_that_conflicts_is_a_failure() {
+    let body =
+        "return (await patterns.tally(['a'], () => ({ ok: false, conflicts: ['a'], message: 'No' }))).failed[0].cause";
+    let run = run(body);
+    assert_eq!((run.value(), degraded(&run)), (json!("conflict"), true));
+}
+
+#[test]
+fn the_declarations_name_every_member_and_every_option_of_a_step() {
+    let body = "const tree = await fanfold.worktree()
+        const steps = [fanfold.sh('x', { x: 1 }), fanfold.ask('x', { x: 1 }), fanfold.worktree({ x: 1 }), tree.merge({ x: 1 })]
+        const options = await Promise.all(steps.map(step => step.catch(error => error.message.split(' are ')[1].split(', '))))
+        return [...[fanfold, patterns, patterns.roles, patterns.schema, budget].map(Object.keys), ...options].flat()";
+    let names = play(body, None, 1, |_| Some(json!({ "id": "c1", "branch": "b" }))).value();
+    for name in names.as_array().unwrap().iter().map(|name| name.as_str().unwrap()) {
+        let forms =
+            [format!(" {name}("), format!(" {name}<"), format!(" {name}:"), format!(" {name}?:"), format!("'{name}'")];
+        assert!(forms.iter().any(|form| fanfold_script::DECLARATIONS.contains(form)), "{name}");
+    }
 }
 
 #[test]

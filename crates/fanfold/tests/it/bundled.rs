@@ -1,9 +1,31 @@
 //! The bundled workflows, end to end on a small repository, with a model that answers by rule.
 
+mod changes;
+mod patterns;
+mod writers;
+
 use fanfold_testkit::{Request, Response, require};
 use serde_json::{Value, json};
 
 use crate::rig::{Expect, Rig, assert_contains, column, rejection};
+
+/// Each workflow, with args that suit the fixture.
+const EACH: [&[&str]; 14] = [
+    &["audit", "x", "--arg", "files=*.txt"],
+    &["deep-research", "Why?", "--allow-web"],
+    &["eval", "x"],
+    &["explore", "x"],
+    &["migrate", "x", "--arg", "files=*.txt", "--arg", "test=true"],
+    &["mine-rules", "*.txt"],
+    &["rank", "x", "--arg", "items=[1,2,3]"],
+    &["review", "base", "--arg", "failOn=major"],
+    &["root-cause", "x"],
+    &["rules", "--arg", "base=base"],
+    &["ship", "x"],
+    &["sweep", "x", "--arg", "maxRounds=3"],
+    &["triage", "--arg", "items=[1,2]"],
+    &["verify-claims", "a.txt"],
+];
 
 /// Two files that say `old`, of which `a.txt` has changed since the tag `base`.
 fn fixture(model: impl Fn(&Request) -> Option<Response> + Send + 'static) -> Rig {
@@ -25,11 +47,6 @@ fn on(request: &Request, words: &[&str], answer: Value) -> Option<Response> {
     words.iter().all(|word| request.prompt().contains(word)).then(|| Response::structured(answer))
 }
 
-fn writing(request: &Request, words: &str, file: &str) -> Option<Response> {
-    let command = json!({ "command": format!("echo new > {file}") });
-    (request.turn() == 1 && request.prompt().contains(words)).then(|| Response::tool("Bash", command))
-}
-
 /// The report of a run, which a resume must give again without a request.
 #[track_caller]
 fn report(rig: &Rig, args: &[&str]) -> String {
@@ -39,14 +56,63 @@ fn report(rig: &Rig, args: &[&str]) -> String {
 }
 
 #[test]
-fn all_are_listed_and_have_no_findings() {
+fn each_is_listed_explained_and_saved_and_has_no_findings() {
     let rig = Rig::new("");
     let names = column(&rig.run(&["list", "--json"]).report(0), "name");
     assert_eq!(names.len(), 14);
-    let checked = names.iter().map(|name| (name, rig.run(&["check", name, "--json"]).json()["findings"].take()));
-    let faulty: Vec<_> =
-        checked.filter(|(_, found)| *found != json!([])).map(|(name, found)| format!("{name}: {found}")).collect();
-    assert!(faulty.is_empty(), "{}", faulty.join("\n"));
+    for name in &names {
+        let help = rig.run(&["run", name, "--help"]).expect_code(0).stdout;
+        assert!(help.contains("] [OPTIONS]") && help.contains("--arg json=true"), "{help}");
+        let copy = format!("my-{name}");
+        rig.run(&["save", name, &copy]).expect_code(0);
+        // With no note, the rehearsals reached every call and the end.
+        let checked = rig.run(&["check", &copy, "--json"]).json();
+        assert_eq!((&checked["findings"], &checked["notes"]), (&json!([]), &json!([])), "{name}");
+    }
+}
+
+#[test]
+fn each_completes_a_dry_run() {
+    let rig = Rig::new("");
+    for args in EACH {
+        let dry = rig.run(&[&["run", "--dry-run"], args].concat());
+        // A placeholder settler confirms every finding, so these two say that the work is not fit.
+        dry.expect_code(match args[0] {
+            "review" => 1,
+            "ship" => 3,
+            _ => 0,
+        });
+    }
+}
+
+#[test]
+fn none_passes_when_every_agent_is_lost_whatever_is_tolerated() {
+    if !require("bwrap") {
+        return;
+    }
+    let rig = fixture(|_| Some(rejection()));
+    for args in EACH {
+        let report = rig.run(&[&["run", "--json", "--tolerate", "100"], args].concat());
+        let (code, said) =
+            if ["rules", "ship", "verify-claims"].contains(&args[0]) { (1, "error") } else { (3, "result") };
+        let said = report.report(code)[said].to_string();
+        assert!(said.contains("**Incomplete:**") || said.contains("not acceptable"), "{args:?}: {said}");
+    }
+}
+
+#[test]
+fn rank_and_triage_fit_a_small_model_with_no_tools() {
+    let rig = Rig::new("");
+    rig.model(Response::dry);
+    rig.write("list.txt", "I cannot sign in.\nThe export crashes.\n");
+    rig.run(&["run", "triage", "list.txt"]).expect_code(0);
+    rig.run(&["run", "rank", "most severe", "--arg", "file=list.txt"]).expect_code(0);
+    let sent = rig.sent();
+    assert_eq!(sent.len(), 3);
+    for request in sent {
+        assert_eq!(request.tool_names(), ["StructuredOutput"]);
+        assert!(request.body().len() < 4_000, "{}", request.body());
+    }
 }
 
 #[test]
@@ -104,7 +170,8 @@ fn rank_and_explore_put_the_judges_choice_first() {
     let judge = |request: &Request| {
         let side = |tag| request.prompt().split(tag).nth(1).and_then(|rest: &str| rest.lines().next());
         let winner = side("<A>\n").zip(side("<B>\n")).map(|(a, b)| if a < b { "A" } else { "B" });
-        on(request, &["generators"], json!({ "items": ["pear", "fig", "apple"] }))
+        let ideas = ["pear", "fig", "apple"].map(|idea| json!({ "idea": idea, "why": "Sweet.", "cost": "Dear." }));
+        on(request, &["generators"], json!({ "items": ideas }))
             .or_else(|| on(request, &["a filter", "fig"], json!({ "keep": false, "reason": "Too small." })))
             .or_else(|| Some(Response::structured(json!({ "winner": winner? }))))
     };
@@ -112,44 +179,8 @@ fn rank_and_explore_put_the_judges_choice_first() {
     rig.write("fruit.txt", "\u{feff}pear\r\n\r\napple\r\nfig\r\n");
     assert_contains(&report(&rig, &["rank", "alphabet", "--arg", "file=fruit.txt"]), "1. apple\n2. fig\n3. pear");
     let ideas = report(&fixture(judge), &["explore", "A fruit"]);
-    assert_contains(&ideas, "1. apple\n2. pear");
+    assert_contains(&ideas, "1. **apple** Sweet. Dear.\n2. **pear** Sweet. Dear.");
     assert_contains(&ideas, "- fig\n  Too small.");
-}
-
-#[test]
-fn triage_reads_in_quarantine_and_its_fixer_never_sees_the_ticket() {
-    if !require("bwrap") {
-        return;
-    }
-    let rig = fixture(|request| {
-        on(request, &["classifier", "crash"], json!({ "label": "bug", "urgent": true, "summary": "It stops." }))
-            .or_else(|| on(request, &["classifier"], json!({ "label": "noise", "urgent": false, "summary": "Spam." })))
-            .or_else(|| writing(request, "<report>", "a.txt"))
-    });
-    rig.write("tickets.json", r#"[{ "id": "T-1", "text": "crash SECRET" }, "Buy now"]"#);
-    let sorted = report(&rig, &["triage", "tickets.json", "--arg", "fix=true"]);
-    assert_contains(&sorted, "## Urgent\n\n- T-1: It stops.\n  Changed on `");
-    assert_contains(&sorted, "## Labelled noise\n\n- #2: Spam.");
-    for request in rig.server.requests().iter().filter(|request| request.body().contains("SECRET")) {
-        assert!(request.prompt().contains("<untrusted-") && request.tool("Bash").is_none());
-    }
-}
-
-#[test]
-fn review_fails_by_severity_and_refuses_an_empty_diff() {
-    if !require("bwrap") {
-        return;
-    }
-    let rig = fixture(|request| {
-        let found = json!({ "findings": [{ "place": "a.txt:1", "problem": "Stale.", "severity": "major" }] });
-        on(request, &["lens: None", "+old"], found).or_else(|| on(request, &["Your lens"], json!({ "findings": [] })))
-    });
-    assert_contains(
-        &report(&rig, &["review", "base", "--arg", "failOn=critical"]),
-        "## Confirmed\n\n- **major** `a.txt:1` Stale.",
-    );
-    rig.run(&["run", "review", "base", "--arg", "failOn=major"]).expect_code(1).says("major or worse, at a.txt:1");
-    rig.run(&["run", "review", "HEAD"]).expect_code(1).says("no tracked file differs from HEAD");
 }
 
 #[test]
@@ -186,78 +217,15 @@ fn the_readers_report_what_was_confirmed() {
             })
     };
     for (args, expected) in [
-        (&["rules", "--arg", "base=base"][..], "## Breaches\n\n- `a.txt:1` No old.\n  Old."),
+        (&["rules", "--arg", "base=base"][..], "## Breaches\n\n- `a.txt:1` Old.\n  Rule: No old."),
         (&["mine-rules", "*.txt"], "## Rules\n\n- Ask first."),
         (&["root-cause", "It is old"], "## Cause\n\n- A commit."),
-        (&["sweep", "old words"], "Confirmed 1 of 1 finds, in 3 rounds.\n\n## Confirmed\n\n- `b.txt:1` Old."),
+        (
+            &["sweep", "old words"],
+            "The search ran dry in round 3. Finds: 1 confirmed, 0 unverified, 0 refuted.\n\n## Confirmed\n\n- `b.txt:1` Old.",
+        ),
         (&["verify-claims", "CLAUDE.md"], "## Contradicted\n\n- It is new.\n  Old. (a.txt:1)"),
     ] {
         assert_contains(&report(&fixture(model), args), expected);
-    }
-}
-
-#[test]
-fn migrate_needs_passing_tests_and_ends_on_one_branch() {
-    if !require("bwrap") {
-        return;
-    }
-    let rig = fixture(|request| {
-        writing(request, "Migrate a.txt", "a.txt").or_else(|| writing(request, "Migrate b.txt", "b.txt"))
-    });
-    let migrate = |more: &[&str]| {
-        rig.run(&[&["run", "--json", "migrate", "Renew", "--arg", "files=*.txt", "--arg", "json=true"], more].concat())
-    };
-    assert_contains(&migrate(&["--arg", "test=exit 1"]).report(1).to_string(), "fails before any change");
-    assert_eq!(rig.sent().len(), 0);
-    assert_eq!(migrate(&["--arg", "test=test -s a.txt", "--arg", "sample=1"]).result()["untried"], json!(["b.txt"]));
-
-    let done = migrate(&["--arg", "test=cmp a.txt b.txt"]).result();
-    assert_eq!((&done["changed"], &done["passes"]), (&json!(["a.txt", "b.txt"]), &json!(true)));
-    assert_eq!(rig.git(&["show", &format!("{}:b.txt", done["branch"].as_str().unwrap())]).trim(), "new");
-    assert_eq!(rig.read("b.txt"), "old\n");
-}
-
-#[test]
-fn eval_judges_blind() {
-    if !require("bwrap") {
-        return;
-    }
-    let rig = fixture(|request| {
-        let winner = if request.prompt().contains("<A>\npasses: true") { "A" } else { "B" };
-        on(request, &["You are a judge"], json!({ "winner": winner, "reason": "It passes." }))
-            .or_else(|| writing(request, "Renew", "a.txt").filter(|_| request.model().contains("opus")))
-    });
-    assert_contains(
-        &report(&rig, &["eval", "Renew", "--arg", "test=grep new a.txt"]),
-        "passes the test\n2. sonnet (no change), fails",
-    );
-    assert!(rig.server.requests().iter().all(|request| !request.prompt().contains("sonnet")));
-}
-
-#[test]
-fn ship_fixes_a_task_or_halts_before_what_builds_on_it() {
-    if !require("bwrap") {
-        return;
-    }
-    for fixes in [true, false] {
-        let rig = fixture(move |request| {
-            let task = |file: &str, after: &[u32]| json!({ "name": file, "prompt": "Renew", "files": [file], "accept": format!("grep new {file}"), "after": after });
-            let builds = request.prompt().starts_with("You are doing");
-            on(request, &["Plan this"], json!({ "tasks": [task("a.txt", &[]), task("b.txt", &[1])] }))
-                .or_else(|| on(request, &["built in parts"], json!({ "findings": [] })))
-                .or_else(|| writing(request, "name: 2 b.txt", "b.txt").filter(|_| builds))
-                .or_else(|| writing(request, "<problem>", "a.txt").filter(|_| fixes))
-        });
-        if fixes {
-            assert_contains(
-                &report(&rig, &["ship", "Renewal", "--arg", "test=cmp a.txt b.txt"]),
-                "2 of 2 tasks passed",
-            );
-        } else {
-            assert_contains(
-                &rig.run(&["run", "ship", "Renewal"]).expect_code(3).stdout,
-                "2 b.txt (halted): never started",
-            );
-        }
     }
 }

@@ -202,6 +202,10 @@ fn a_run_keeps_to_the_tiers_that_are_allowed() {
     assert!(rig.sent().is_empty());
     assert_eq!(rig.launch(&["sonnet"]).result(), "ran");
     assert_eq!(rig.launch(&["opus", "--force-model", "haiku"]).result(), "ran");
+    rig.flow("await agent('first', { model: 'sonnet' }); await agent('last', { model: 'fable' })");
+    rig.sent();
+    rig.run(&["run", "flow.js"]).expect_code(2).says("use sonnet");
+    assert!(rig.sent().is_empty());
 }
 
 #[test]
