@@ -61,6 +61,14 @@ pub(crate) fn named_files(command: &str, root: &Path) -> impl Iterator<Item = Pa
     words.flat_map(|word| [root.join(word), root.join(word.trim_start_matches('/'))]).filter(|path| path.is_file())
 }
 
+/// One setting, as a config file has it.
+pub(crate) fn setting(key: &str, value: &str) -> Option<String> {
+    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+    let (section, name) = key.rsplit_once('.')?;
+    let section = section.split_once('.').map_or(section.to_owned(), |(kind, one)| format!("{kind} {}", quoted(one)));
+    Some(format!("[{section}]\n{name} = {}\n", quoted(value)))
+}
+
 /// Each setting as section, key and value. The first two are in lower case, and subsections are dropped.
 fn settings(text: &str) -> Vec<(String, String, String)> {
     let text = text.replace("\r\n", "\n");

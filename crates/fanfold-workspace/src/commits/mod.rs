@@ -19,6 +19,7 @@ use crate::{
     Git, GitError, Repository,
     git::IDENTITY,
     store::{clear, copy_with_time},
+    trees::Filters,
 };
 
 /// Parts of the real git directory that the private one shows, read-only, and the names that it gives them.
@@ -130,11 +131,13 @@ impl PrivateGit {
         let format = self.git.text(&["rev-parse", "--show-object-format"])?;
         let (name, email) = IDENTITY;
         let user = if self.git.knows_user()? { String::new() } else { format!("[user]\nname={name}\nemail={email}\n") };
+        // The real config may be hidden from agents, and their commits must be encrypted all the same.
+        let filters = Filters::among(&self.git.config()?).config();
         // Signing keys are hidden from agents.
         Ok(format!(
             "[include]\npath=inherited\n[core]\nrepositoryformatversion=1\nbare=false\nfsmonitor=false\n\
              [extensions]\nobjectformat={format}\n[commit]\ngpgsign=false\n[tag]\ngpgsign=false\n\
-             [lfs]\nskipdownloaderrors=true\n[gc]\nauto=0\n[maintenance]\nauto=false\n{user}"
+             [lfs]\nskipdownloaderrors=true\n[gc]\nauto=0\n[maintenance]\nauto=false\n{user}{filters}"
         ))
     }
 

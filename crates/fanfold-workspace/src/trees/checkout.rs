@@ -9,7 +9,9 @@ use std::{
 use fanfold_core::wildcard;
 
 use super::{Folder, Origin, Tree};
-use crate::{GitError, exact::read_settings, git::IDENTITY, paths, repository::TREE_MARK, store::clear};
+use crate::{
+    GitError, exact::read_settings, git::IDENTITY, git_config::setting, paths, repository::TREE_MARK, store::clear,
+};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 /// Where filters keep their objects and keys.
@@ -159,14 +161,6 @@ impl Origin {
         let usual = usual.into_iter().chain([("user.name", IDENTITY.0), ("user.email", IDENTITY.1)]);
         let given = self.config.iter().map(|(key, value)| (&**key, &**value));
         let given = given.filter(|(key, _)| INHERITED.iter().any(|pattern| wildcard(pattern, key)));
-        let filters = self.filters.settings().filter_map(|(key, value)| setting(&key, value));
-        usual.chain(given).filter_map(|(key, value)| setting(key, value)).chain(filters).collect()
+        usual.chain(given).filter_map(|(key, value)| setting(key, value)).chain([self.filters.config()]).collect()
     }
-}
-
-fn setting(key: &str, value: &str) -> Option<String> {
-    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
-    let (section, name) = key.rsplit_once('.')?;
-    let section = section.split_once('.').map_or(section.to_owned(), |(kind, one)| format!("{kind} {}", quoted(one)));
-    Some(format!("[{section}]\n{name} = {}\n", quoted(value)))
 }

@@ -10,7 +10,11 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use crate::{Git, GitError, Repository, git_config::named_files, paths};
+use crate::{
+    Git, GitError, Repository,
+    git_config::{named_files, setting},
+    paths,
+};
 
 /// Turns a filter to the user's repository, which has its keys and objects.
 const PREAMBLE: &str = r#"export GIT_DIR="$FILTER_GIT_DIR" GIT_WORK_TREE="$PWD"
@@ -19,7 +23,7 @@ const PREAMBLE: &str = r#"export GIT_DIR="$FILTER_GIT_DIR" GIT_WORK_TREE="$PWD"
 const TICK: Duration = Duration::from_millis(1020);
 
 /// By each filter's name, its `clean`, `smudge` and `process` commands.
-pub(super) struct Filters(BTreeMap<String, BTreeMap<String, String>>);
+pub(crate) struct Filters(BTreeMap<String, BTreeMap<String, String>>);
 
 impl Filters {
     pub fn among(settings: &[(String, String)]) -> Self {
@@ -34,13 +38,14 @@ impl Filters {
         Self(filters)
     }
 
-    /// For a tree's config. Each is required, or git would store a file as it is when its filter fails.
-    pub fn settings(&self) -> impl Iterator<Item = (String, &str)> {
-        self.0.iter().flat_map(|(name, commands)| {
+    /// As text for a config file. Each is required, or git would store a file as it is when its filter fails.
+    pub fn config(&self) -> String {
+        let lines = self.0.iter().flat_map(|(name, commands)| {
             let usual = [("required", "true"), ("clean", "cat"), ("smudge", "cat")];
             let settings = usual.into_iter().chain(commands.iter().map(|(kind, command)| (&**kind, &**command)));
-            settings.map(move |(key, value)| (format!("filter.{name}.{key}"), value))
-        })
+            settings.filter_map(move |(key, value)| setting(&format!("filter.{name}.{key}"), value))
+        });
+        lines.collect()
     }
 
     /// Has git on a tree run them outside it. A script of the project's runs in the user's checkout, where it is

@@ -12,11 +12,11 @@ mod save;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use filters::Filters;
 pub use merge::Merge;
 pub use pool::{Folder, Pool};
 use serde::{Deserialize, Serialize};
 
-use self::filters::Filters;
 use crate::{Git, GitError, Repository, paths, store};
 
 /// Keeps a branch's name within what a file system takes.

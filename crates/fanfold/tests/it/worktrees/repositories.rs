@@ -37,6 +37,11 @@ fn what_git_crypt_protects_is_plain_in_a_tree_and_encrypted_in_every_commit() {
     commit(&rig);
     assert_eq!(rig.launch(&[]).result(), json!(["first\n", "?? new.key\n", true]));
     assert_eq!([rig.read("old.key"), rig.read("new.key")], ["first\nsecret\n", "secret\n"]);
+
+    // Nor does it depend on agents being able to read the config that names the filter.
+    rig.write(".claude/settings.json", json!({ "permissions": { "deny": ["Read(/.git/config)"] } }).to_string());
+    rig.flow("return (await fanfold.sh('echo secret > home.key; git add home.key; git commit -qm Home')).code");
+    assert_eq!(rig.launch(&[]).result(), 0);
     let search = "git cat-file --batch-all-objects --batch | grep -acx secret || true";
     assert_eq!(rig.start(shell(&rig, search)).wait().stdout, "0\n");
 }
