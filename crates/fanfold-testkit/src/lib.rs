@@ -1,5 +1,5 @@
-//! Test support: a scripted model [`Server`], a [`RecordingHost`] for testing a back end alone, and a [`Sealed`]
-//! harness for the built binary.
+//! Test support: a scripted model [`Server`], a [`RecordingHost`] for testing a back end alone, a [`Sealed`]
+//! harness for the built binary, and a [`Mutator`] of input.
 //!
 //! ```no_run
 //! use fanfold_testkit::{ApiError, Response, Sealed, Server};
@@ -22,6 +22,7 @@ mod anthropic;
 mod billing;
 mod browser;
 mod exchange;
+mod fuzz;
 mod host;
 mod nats;
 mod openai;
@@ -38,6 +39,7 @@ mod wait;
 mod wire;
 
 pub use browser::Browser;
+pub use fuzz::{Mutator, fuzz};
 pub use host::{Recording, RecordingHost, Reservation};
 pub use nats::Nats;
 pub use process::{Output, Running};

@@ -1,6 +1,7 @@
 mod chat;
 mod faults;
 mod formats;
+mod fuzz;
 #[cfg(feature = "local-model")]
 mod local;
 mod messages;

@@ -1,4 +1,5 @@
 mod agents;
+mod fuzz;
 mod instructions;
 mod workflows;
 

@@ -3,6 +3,7 @@ mod children;
 mod conformance;
 mod driver;
 mod errors;
+mod fuzz;
 mod globals;
 mod limits;
 mod locale;

@@ -166,3 +166,20 @@ fn whatever_makes_bash_run_a_program_is_banned_and_outside_a_clamp() {
     }
     assert!(tried > 35, "only {tried} lines were let through");
 }
+
+/// Nothing here is run.
+#[test]
+fn a_damaged_line_is_never_both_allowed_and_plainly_banned() {
+    let lines = [
+        "echo a && echo \"b $(echo `echo c`) ${d:-é}\" | echo 'e' 2>&1 >/dev/null # bad",
+        "timeout -k 1 5 env -u A nice -n 1 bash -lc 'echo a; echo $'\\''\\x62ad'\\'''",
+        "echo <<-'E' <(echo a)\n\tbad\n\tE\necho $((1 + 2)) {a,b} \\\n ~/bad",
+        "A=1 find . -exec bad {} + ; xargs -I {} -n1 sudo -u a bad; env -S 'bad a'; git -C a -c b=c bad",
+        "if [[ a =~ (b) ]]; then for x in a; do case $x in a) bad;; esac; done; fi; f() { eval bad; }",
+    ];
+    fanfold_testkit::fuzz(5_000, |mutator| {
+        let line = mutator.text(&lines);
+        let is_banned = Reach::of(&line).parts.iter().any(|part| part.fit("bad *") == Fit::Yes);
+        assert!(first_outside(&line, &["echo *"]).is_some() || !is_banned);
+    });
+}

@@ -166,3 +166,16 @@ mod tests {
         }
     }
 }
+
+#[test]
+fn a_ban_covers_all_that_an_allowance_written_the_same_does() {
+    let (workspace, root) = (Path::new("/made-up/repo/app"), Path::new("/made-up/repo"));
+    let anchors = Anchors { workspace, root, home: Some(Path::new("/made-up/home")) };
+    let patterns = ["./.env", "secrets/**", "**/*.{pem,key}", "/app/[id]/?.tsx", "~/../repo/*", "//made-up/**/é\\*"];
+    let paths = [".env", "secrets/a/b.pem", "[id]/a.tsx", "é*"].map(|path| workspace.join(path));
+    fanfold_testkit::fuzz(600, |mutator| {
+        let pattern = mutator.text(&patterns);
+        let [allowance, ban] = [false, true].map(|is_ban| PathPattern::new(&pattern, anchors, is_ban));
+        assert!(paths.iter().all(|path| ban.covers(path) || !allowance.covers(path)));
+    });
+}
