@@ -83,3 +83,14 @@ fn an_endless_login_file_is_refused() {
         output.expect_code(1).says(&format!("{name} names /dev/zero: it is over 1 MiB"));
     }
 }
+
+#[test]
+fn a_credentials_file_logs_in_even_as_windows_saves_it() {
+    let Some(team) = Team::on(ASK, || vec![Nats::with_config(include_str!("operator.conf"))]) else { return };
+    team.launch(&[]).expect_code(4).says("NATS_CREDS");
+    let plain = include_str!("made-up.creds");
+    let own = team.write(team.home().join("own.creds"), plain);
+    let workers = team.write(team.root().join("worker.creds"), format!("\u{feff}{}", plain.replace('\n', "\r\n")));
+    let _worker = team.hire_on(team.machine().with_env("NATS_CREDS", workers), &[]);
+    assert_eq!(team.rig.adjusted(|it| it.with_env("NATS_CREDS", own)).resume(&[]).result(), "work");
+}
