@@ -34,4 +34,9 @@ impl Rejection {
     pub fn cancelled() -> Self {
         Self::failed("Cancelled.")
     }
+
+    pub fn into_reason(self) -> String {
+        let (Self::Failed(reason) | Self::Denied { reason, .. }) = self;
+        reason
+    }
 }

@@ -25,7 +25,7 @@ impl Toolbox {
 
     /// A skill's text for a system prompt. Fails with the cause, if it is not open to this agent.
     pub fn skill_text(&self, name: &str) -> Result<String, String> {
-        text(self.bounds(), name, "").map_err(|(Rejection::Failed(reason) | Rejection::Denied { reason, .. })| reason)
+        text(self.bounds(), name, "").map_err(Rejection::into_reason)
     }
 }
 

@@ -191,6 +191,11 @@ impl Toolbox {
         Some(Denial { tool: Tool::Write.name().into(), reason, needs })
     }
 
+    /// Why no commit of an agent's may change the file at this absolute path. May block.
+    pub fn commit_objection(&self, path: &Path) -> Option<String> {
+        self.bounds().commit_objection(path)
+    }
+
     /// Starts another maker's agent inside these bounds.
     pub async fn host(&self, guest: Guest) -> io::Result<(Supervised, Lines)> {
         let setup = self.setup.clone();
@@ -221,16 +226,11 @@ impl Toolbox {
     pub(crate) fn bounds(&self) -> &Arc<Bounds> {
         self.bounds.get_or_init(|| {
             let bounds = Bounds::new(self.setup.clone());
-            Arc::new(
-                match self
-                    .wider
-                    .as_deref()
-                    .filter(|_| self.setup.guards.bans.is_empty() && !self.setup.guards.tracked_only)
-                {
-                    Some(wider) => bounds.sharing(wider.bounds()),
-                    None => bounds,
-                },
-            )
+            let hides_no_more = self.setup.guards.bans.is_empty() && !self.setup.guards.tracked_only;
+            Arc::new(match &self.wider {
+                Some(wider) if hides_no_more => bounds.sharing(wider.bounds()),
+                _ => bounds,
+            })
         })
     }
 }

@@ -3,12 +3,13 @@
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
-    fs::{self, File, Permissions},
+    fs::File,
     io::{self, BufRead, BufReader, Read},
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
+use fanfold_core::wildcard;
 use rustix::fs::FileType;
 
 use crate::{
@@ -82,16 +83,6 @@ pub fn overlay_changes(upper: &Path, root: &Path, interest: &dyn Interest) -> io
     let mut comparison = Comparison { upper, root, interest, found: Vec::new() };
     comparison.folder(Path::new(""), &Ignores::above(root), Role::Source, false)?;
     Ok(comparison.found)
-}
-
-/// Lets the owner into every folder, which the kernel and commands may have closed, so that all can be read and removed.
-pub fn unlock_folders(top: &Path) {
-    let mut pending = vec![top.to_owned()];
-    while let Some(folder) = pending.pop() {
-        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        pending.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
-    }
 }
 
 impl Comparison<'_> {
@@ -183,10 +174,7 @@ fn is_tagged_cache(folder: &Path) -> bool {
 
 fn is_among(patterns: &[&str], name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    patterns.iter().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
-        None => name == *pattern,
-    })
+    patterns.iter().any(|pattern| wildcard(pattern, &name))
 }
 
 fn open_folder(path: &Path) -> Option<File> {

@@ -3,11 +3,12 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
+
+use crate::remove_folder;
 
 /// Removes whatever is at `path`, following no link, and gives the path back.
 pub(crate) fn clear<P: AsRef<Path>>(path: P) -> io::Result<P> {
@@ -17,22 +18,6 @@ pub(crate) fn clear<P: AsRef<Path>>(path: P) -> io::Result<P> {
         Err(_) => {}
     }
     Ok(path)
-}
-
-/// Returns how many bytes that freed.
-pub fn remove_folder(path: &Path) -> io::Result<u64> {
-    let bytes = open_up(path)?;
-    fs::remove_dir_all(path).map(|()| bytes)
-}
-
-/// Makes folders removable, since build tools leave read-only ones, and adds up the files' sizes.
-fn open_up(path: &Path) -> io::Result<u64> {
-    let metadata = fs::symlink_metadata(path)?;
-    if !metadata.is_dir() {
-        return Ok(metadata.len());
-    }
-    fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
-    fs::read_dir(path)?.map(|entry| open_up(&entry?.path())).sum()
 }
 
 /// Git tells by an index's time which of its entries it must check against their files.

@@ -233,6 +233,7 @@ impl Order {
         output: OutputFlags,
         ui: &Ui,
     ) -> Result<RunState> {
+        fanfold_tools::remove_layers(&run.scratch_path());
         loop {
             let (journal, past, router) = opened;
             let foreseen = self.foresee(&past, &journal, &router).await?;

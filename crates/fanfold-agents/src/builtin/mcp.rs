@@ -101,7 +101,7 @@ impl Shelf {
     }
 
     /// The tool that `call` is for, by its own name or through [`CALL`], and the call as that tool gets it.
-    pub fn unwrap(&self, call: &ToolCall) -> (Option<&Shelved>, ToolCall) {
+    pub fn resolve(&self, call: &ToolCall) -> (Option<&Shelved>, ToolCall) {
         let mut call = call.clone();
         if call.name == CALL {
             call.name = call.input["name"].as_str().unwrap_or_default().to_owned();

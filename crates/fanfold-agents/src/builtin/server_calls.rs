@@ -23,7 +23,7 @@ impl Agent<'_> {
         if !(call.name.starts_with(MCP_PREFIX) || has_tools && call.name == CALL) {
             return None;
         }
-        Some(match shelf.unwrap(call) {
+        Some(match shelf.resolve(call) {
             (Some(shelved), call) => Verdict::Serve(shelved.clone(), call),
             (None, call) => Verdict::Settled(self.lacking(&call.name)),
         })

@@ -134,7 +134,7 @@ impl Trees {
         let setup =
             self.setup.set_up.as_ref().map(|command| (command, Digest::of(format!("{}{command}", ground.first_head))));
         let (digest, toolbox) = (setup.map(|(_, digest)| digest), self.toolbox.clone());
-        let may_copy = move |path: &Path| toolbox.may_read(path);
+        let may_copy = move |path: &Path| toolbox.is_readable(path);
         let may_copy_too = may_copy.clone();
 
         let (state, bare) = alone(state, ground, move |State { tree, folder }, ground| {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Bounds, Place, Zone};
+use super::{Bounds, Zone};
 
 impl Bounds {
     /// Whether the call's `files`, if it has any, take in this path from the workspace.
@@ -21,8 +21,7 @@ impl Bounds {
 
     /// Whether the other bounds let this very entry of the workspace change, be it a link or not.
     pub fn may_replace(&self, path: &Path) -> bool {
-        let host = self.workspace.join(path);
-        let place = Place { zone: self.zone(&host), seen: host.clone(), named: host.clone(), host };
+        let place = self.entry(self.workspace.join(path));
         place.zone == Zone::Writable && self.check_fences(&place, true).is_ok() && !self.protected.covers(self, &place)
     }
 }

@@ -2,7 +2,9 @@
 
 mod claimed;
 mod credentials;
+mod draw;
 mod links;
+mod places;
 mod protected;
 mod tracked;
 
@@ -10,23 +12,21 @@ use std::{
     borrow::Cow,
     collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
-    fs::DirBuilder,
+    fs::{DirBuilder, File},
+    io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
-use fanfold_core::{Footprint, Permission, Sandbox};
-use fanfold_workspace::Repository;
+use fanfold_core::Sandbox;
+use fanfold_workspace::{Tracker, create_in, open_folder_creating};
 pub(crate) use links::real_path;
-pub(crate) use protected::{LANDMARKS, Protected};
+pub(crate) use places::Place;
+use protected::LANDMARKS;
+pub(crate) use protected::Protected;
 
-use crate::{Access, Setup, permissions::Fences, rejection::Rejection, sandbox::Mechanism};
-
-/// Through these, a file tool could read fanfold's own memory and keys, or reach a hidden file by another name.
-const SYSTEM: [&str; 6] = ["/proc", "/dev", "/System/Volumes/Data", "/.vol", "/.nofollow", "/.resolve"];
-/// The kernel's own limit.
-const MAX_PATH_BYTES: usize = 4096;
+use crate::{Setup, permissions::Fences, rejection::Rejection, sandbox::Mechanism};
 
 /// What holds at a path and under it, until a deeper rule says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,17 +48,6 @@ impl Zone {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Readable | Self::Writable)
     }
-}
-
-/// A path that an agent named, with its links resolved.
-#[derive(Clone)]
-pub(crate) struct Place {
-    /// As a command would name it.
-    pub seen: PathBuf,
-    pub host: PathBuf,
-    pub zone: Zone,
-    /// Before links were resolved.
-    named: PathBuf,
 }
 
 pub(crate) struct Bounds {
@@ -102,86 +91,6 @@ impl Bounds {
     /// For a call that hides no more than the run does, and so need not search the workspace or try the sandbox again.
     pub fn sharing(self, wider: &Self) -> Self {
         Self { protected: wider.protected.clone(), mechanism: wider.mechanism.clone(), ..self }
-    }
-
-    /// Of two rules for one path, the later holds.
-    fn draw(&mut self) {
-        let (setup, home) = (self.setup.clone(), self.home.clone());
-        self.add(Zone::PrivateTmp, [self.tmp.clone()]);
-        self.add(Zone::System, SYSTEM.map(PathBuf::from));
-        self.add(Zone::Hidden, ["/run", "/var/run"].map(|path| real_path(path.as_ref())));
-        self.add(Zone::Hidden, credentials::moved(&setup, "XDG_RUNTIME_DIR"));
-        self.add(Zone::Readable, ["/sys".into()]);
-        self.add(Zone::Writable, setup.policy.allow_write.iter().map(|folder| real_path(folder)));
-        self.add(Zone::Writable, [self.workspace.clone()]);
-
-        // A home or a repository that lies in `/tmp` or `/run` is still needed.
-        let parts = |found: Repository| found.lender().into_iter().chain([found.root, found.common_dir, found.git_dir]);
-        let repository = Repository::containing(&self.workspace).map(parts);
-        for needed in home.clone().into_iter().chain(repository.into_iter().flatten()) {
-            if !self.drawn(&needed).is_open() && !self.has_rule(&needed) {
-                self.add(Zone::Readable, [needed]);
-            }
-        }
-        for client in credentials::client_folders(&setup, home.as_deref()) {
-            // Someone who works in that folder itself has only its login hidden.
-            if !self.has_rule(&client) {
-                self.add(Zone::Hidden, [client.clone()]);
-                let parts = credentials::FOR_AGENTS.iter().map(|name| client.join(name));
-                let is_plain = |part: &PathBuf| part.symlink_metadata().is_ok_and(|found| !found.is_symlink());
-                let parts: Vec<_> = parts.filter(|part| is_plain(part) && self.drawn(part) == Zone::Hidden).collect();
-                self.add(Zone::Readable, parts);
-            }
-        }
-        let guests = setup.guests.iter().flat_map(|name| setup.guest_folders(name)).map(|folder| real_path(&folder));
-        self.add(Zone::Hidden, guests.filter(|folder| !self.has_rule(folder)).collect::<Vec<_>>());
-        // People switch a store off by pointing its variable at /dev/null.
-        let mut stores = credentials::stores(&setup, home.as_deref());
-        stores.retain(|store| self.drawn(store) != Zone::System && Some(store) != home.as_ref());
-        self.add(Zone::Hidden, stores);
-        self.add(Zone::Hidden, setup.hidden.iter().map(|path| real_path(path)));
-        self.add(Zone::Readable, setup.guards.opened.clone());
-        // A worktree lies in fanfold's own folder, and a run may work in only a part of it.
-        let tree = Repository::tree_containing(&self.workspace).map(|tree| tree.root);
-        self.add(Zone::Readable, tree.filter(|root| !self.has_rule(root)));
-        self.add(Zone::Scratch, [self.scratch.clone()]);
-        self.draw_fences();
-        self.find_waypoints();
-    }
-
-    /// Hides what rules keep from being read, even where the map has opened it.
-    fn draw_fences(&mut self) {
-        self.fences = Fences::new(self);
-        let opened = self.rules.values().map(|rule| &rule.0).filter(|path| self.fences.masks(path));
-        let hidden = self.fences.found(true).chain(opened).filter(|path| self.drawn(path).is_open());
-        self.add(Zone::Hidden, hidden.cloned().collect::<Vec<_>>());
-    }
-
-    /// Redraws the map for a [`Guest`](crate::Guest), which writes only what is its `own`.
-    pub fn admit_guest(&mut self, own: &[PathBuf], hidden: &[PathBuf], installed: Vec<PathBuf>) {
-        let writable: Vec<_> = self.writable_roots().map(Path::to_owned).collect();
-        self.add(Zone::Readable, writable);
-        let in_tmp = |folder: &PathBuf| *folder != self.tmp && self.drawn(folder) == Zone::PrivateTmp;
-        self.add(Zone::Readable, installed.into_iter().filter(in_tmp).collect::<Vec<_>>());
-        self.add(Zone::Hidden, hidden.iter().map(|path| real_path(path)));
-        let secret: Vec<_> = self.setup.hidden.iter().map(|path| real_path(path)).collect();
-        for own in own.iter().map(|path| real_path(path)) {
-            let holds = |path: &PathBuf| path.starts_with(&own);
-            if !holds(&self.workspace) && !secret.iter().any(holds) {
-                self.rules.retain(|_, (path, _)| !holds(path));
-                self.add(Zone::Writable, [own]);
-            }
-        }
-        self.find_waypoints();
-    }
-
-    fn find_waypoints(&mut self) {
-        let visible = self.rules.values().filter(|(_, zone)| zone.is_open());
-        self.waypoints = visible.flat_map(|(path, _)| path.ancestors().skip(1)).map(Path::to_owned).collect();
-    }
-
-    fn add(&mut self, zone: Zone, paths: impl IntoIterator<Item = PathBuf>) {
-        self.rules.extend(paths.into_iter().map(|path| (key(&path).into_owned(), (path, zone))));
     }
 
     pub fn has_rule(&self, path: &Path) -> bool {
@@ -237,8 +146,13 @@ impl Bounds {
         self.setup.guards.tracked_only && path != self.workspace && !self.tracked.has(path)
     }
 
-    pub fn closed(&self) -> Vec<PathBuf> {
+    fn closed(&self) -> Vec<PathBuf> {
         self.rules.values().map(|rule| rule.0.clone()).filter(|path| self.is_closed(path)).collect()
+    }
+
+    /// Finds what changes in the part of the workspace that agents can see.
+    pub fn tracker(&self) -> Tracker {
+        Tracker::new(self.workspace.clone(), self.closed(), LANDMARKS)
     }
 
     /// The first call may block while bubblewrap is tried.
@@ -263,115 +177,18 @@ impl Bounds {
         })
     }
 
+    /// A new file in the temporary folder, and the path by which agents know it.
+    pub fn create_temporary(&self, stem: &str, extension: &str) -> io::Result<(File, PathBuf)> {
+        let name = format!("{stem}-{:012x}.{extension}", fastrand::u64(..1 << 48));
+        self.create_scratch()?;
+        let file = create_in(&open_folder_creating(&self.scratch)?, name.as_ref())?;
+        Ok((file, self.temporary_folder().join(name)))
+    }
+
     pub fn host_path(&self, seen: &Path, zone: Zone) -> PathBuf {
         match seen.strip_prefix(&self.tmp) {
             Ok(rest) if zone == Zone::PrivateTmp => self.scratch.iter().chain(rest).collect(),
             _ => seen.into(),
-        }
-    }
-
-    pub fn locate(&self, named: &str) -> Result<Place, Rejection> {
-        if named.is_empty() || named.len() > MAX_PATH_BYTES || named.contains('\0') {
-            return Err(Rejection::failed("The path is empty, too long, or holds a NUL."));
-        }
-        let path = Path::new(named);
-        let named = match (path.strip_prefix("~"), &self.home, path.strip_prefix("$TMPDIR")) {
-            (Ok(rest), Some(home), _) => home.join(rest),
-            (_, _, Ok(rest)) => self.temporary_folder().join(rest),
-            _ => self.workspace.join(path.strip_prefix(&self.setup.workspace).unwrap_or(path)),
-        };
-        let seen = links::follow(&self.workspace, &named, |here| {
-            let zone = (!self.waypoints.contains(here)).then(|| self.zone(here))?;
-            (!matches!(zone, Zone::Hidden | Zone::System)).then(|| self.host_path(here, zone).read_link().ok())?
-        });
-        let seen = seen.ok_or_else(|| Rejection::Failed(format!("The links in {} form a loop.", path.display())))?;
-        let zone = self.zone(&seen);
-        Ok(Place { host: self.host_path(&seen, zone), seen, zone, named })
-    }
-
-    pub fn check_fences(&self, place: &Place, writing: bool) -> Result<(), Rejection> {
-        self.fences.check(&place.named, &place.seen, writing, self)
-    }
-
-    pub fn for_reading(&self, named: &str) -> Result<Place, Rejection> {
-        let place = self.locate(named)?;
-        self.check_fences(&place, false)?;
-        let reason = match place.zone {
-            _ if self.is_quarantined_from(&place.host) => {
-                "is not tracked by git, and a quarantined agent reads only what is".into()
-            }
-            Zone::System => "holds devices or the state of processes, which these tools do not open".into(),
-            Zone::Hidden if self.drawn(&place.seen) == Zone::PrivateTmp => {
-                format!("is in the host's /tmp; this run's temporary folder is {}", self.scratch.display())
-            }
-            Zone::Hidden => "is hidden from agents, as a place for credentials, sockets or fanfold's own state".into(),
-            _ => return Ok(place),
-        };
-        Err(Rejection::Denied { reason: format!("{} {reason}", self.show(&place.seen)), needs: None })
-    }
-
-    /// May block, the first time, while the workspace is searched for what must be protected.
-    pub fn for_writing(&self, named: &str, access: Access) -> Result<Place, Rejection> {
-        self.check_writing(self.for_reading(named)?, access)
-    }
-
-    /// A commit changes a link itself, so the path is taken as it is.
-    pub fn commit_objection(&self, path: &Path) -> Option<String> {
-        let place = Place { seen: path.into(), host: path.into(), named: path.into(), zone: self.zone(path) };
-        let (Rejection::Denied { reason, .. } | Rejection::Failed(reason)) =
-            self.check_writing(place, Access::default()).err()?;
-        Some(reason)
-    }
-
-    fn check_writing(&self, place: Place, access: Access) -> Result<Place, Rejection> {
-        self.check_fences(&place, true)?;
-        let shown = self.show(&place.seen);
-        match place.zone {
-            Zone::Scratch | Zone::PrivateTmp => self.create_scratch().map(|()| place),
-            _ if access.read_only => {
-                Err(Rejection::forbidden(format!("this agent is read-only, and cannot change {shown}")))
-            }
-            _ if self.protected.covers(self, &place) => Err(Rejection::forbidden(format!(
-                "{shown} is protected: git's own files and hooks, and agents' settings, decide what runs outside the sandbox"
-            ))),
-            _ if !self.claims(shown.as_ref(), false) => Err(Rejection::forbidden(self.outside_claim(&shown))),
-            Zone::Writable => Ok(place),
-            _ => Err(Rejection::Denied {
-                reason: format!("{shown} is outside the workspace and {}", self.temporary_folder().display()),
-                needs: place.host.ancestors().find(|folder| folder.is_dir()).map(|f| Permission::Write(f.into())),
-            }),
-        }
-    }
-
-    /// A path as the model is told it.
-    pub fn show(&self, seen: &Path) -> String {
-        Some(self.relative(seen)).filter(|path| !path.is_empty()).unwrap_or_else(|| ".".into())
-    }
-
-    fn relative(&self, path: &Path) -> String {
-        path.strip_prefix(&self.workspace).unwrap_or(path).to_string_lossy().into_owned()
-    }
-
-    /// A place as a [`Footprint`] names it. The temporary folder counts only by what is in it.
-    pub fn trace(&self, place: &Place) -> Option<String> {
-        match place.zone {
-            Zone::Scratch | Zone::PrivateTmp => {
-                let inside = place.host.strip_prefix(&self.scratch).ok().filter(|rest| !rest.as_os_str().is_empty())?;
-                Some(format!("{}/{}", Footprint::TEMPORARY, inside.display()))
-            }
-            _ if self.workspace.starts_with(&place.host) => Some(Footprint::ANYWHERE.into()),
-            _ => Some(self.relative(&place.host)),
-        }
-    }
-
-    pub fn note_read(&self, place: &Place, footprint: &mut Footprint) {
-        footprint.read.extend(self.trace(place));
-        // What a link leads to changes when the link does.
-        if place.named != place.seen
-            && place.named.starts_with(&self.workspace)
-            && !place.named.iter().any(|part| part == "..")
-        {
-            footprint.read.insert(self.relative(&place.named.components().collect::<PathBuf>()));
         }
     }
 }

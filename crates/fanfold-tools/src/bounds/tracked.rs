@@ -2,12 +2,13 @@
 
 use std::{
     collections::BTreeSet,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{PoisonError, RwLock},
 };
 
 use fanfold_workspace::{Repository, paths};
+
+use crate::stamp::Stamp;
 
 /// Empty until it is refreshed, outside git, and if git cannot be run.
 #[derive(Default)]
@@ -16,7 +17,7 @@ pub(crate) struct Tracked(RwLock<Listed>);
 #[derive(Default)]
 struct Listed {
     /// Of the index that the files were read from.
-    stamp: Option<(u64, i64, i64)>,
+    stamp: Option<Stamp>,
     files: BTreeSet<PathBuf>,
 }
 
@@ -24,9 +25,9 @@ impl Tracked {
     /// Blocks, and runs git if the index has changed.
     pub fn refresh(&self, workspace: &Path) {
         let Some(repository) = Repository::containing(workspace) else { return };
-        let stamp = repository.git_dir.join("index").metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()));
+        let stamp = repository.git_dir.join("index").metadata().ok().as_ref().map(Stamp::of);
         if self.0.read().unwrap_or_else(PoisonError::into_inner).stamp != stamp {
-            let listed = list(&repository).map_or_else(Listed::default, |files| Listed { stamp, files });
+            let listed = list(&repository).map_or_default(|files| Listed { stamp, files });
             *self.0.write().unwrap_or_else(PoisonError::into_inner) = listed;
         }
     }

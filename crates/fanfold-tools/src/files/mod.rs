@@ -11,7 +11,6 @@ use std::{
 };
 
 pub(crate) use change::{edit, write};
-pub(crate) use fanfold_workspace::{create_in, open_folder_creating};
 pub(crate) use read::{read, whole};
 pub(crate) use store::{copy_over, remove};
 
@@ -58,8 +57,7 @@ fn utf16_order(start: &[u8]) -> Option<fn(u16) -> [u8; 2]> {
 
 /// Adds one line of a file to `text`, without its line end, and cut to about `limit` bytes.
 pub(crate) fn push_line(text: &mut String, line: &[u8], limit: usize) {
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
-    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    let line = line.trim_suffix(b"\n").trim_suffix(b"\r");
     let kept = String::from_utf8_lossy(&line[..line.len().min(limit)]);
     if line.len() > limit {
         text.push_str(kept.trim_end_matches(char::REPLACEMENT_CHARACTER));

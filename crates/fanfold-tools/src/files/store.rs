@@ -17,7 +17,7 @@ use rustix::{
 };
 
 use super::{regular, replace::MAX_EDITED_BYTES, unreadable};
-use crate::rejection::Rejection;
+use crate::{rejection::Rejection, stamp::Stamp};
 
 /// A file that a command rewrites without pause would otherwise be tried for ever.
 const MAX_TRIES: usize = 8;
@@ -92,7 +92,7 @@ fn swap(path: &Path, mut content: impl Read, before: Option<&Metadata>) -> io::R
             rustix::fs::fsync(&draft)?;
         }
         let now = open_in(&folder, name).and_then(|file| file.metadata()).ok();
-        if now.as_ref().map(stamp) != before.map(stamp) {
+        if now.as_ref().map(Stamp::of) != before.map(Stamp::of) {
             return Ok(false);
         }
         renameat(&folder, &draft_name, &folder, name)?;
@@ -134,8 +134,4 @@ pub(crate) fn remove(path: &Path, is_folder: bool) -> io::Result<()> {
         Ok(()) | Err(Errno::NOENT | Errno::NOTEMPTY) => Ok(()),
         Err(error) => Err(error.into()),
     }
-}
-
-fn stamp(metadata: &Metadata) -> (u64, u64, i64, i64) {
-    (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
 }

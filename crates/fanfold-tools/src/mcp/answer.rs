@@ -6,19 +6,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use fanfold_core::{Content, Footprint, excerpt};
 use serde_json::{Value, json};
 
-use crate::{
-    Tool,
-    arguments::Arguments,
-    bounds::Bounds,
-    files::{self, create_in, open_folder_creating},
-    rejection::Rejection,
-};
+use crate::{Tool, arguments::Arguments, bounds::Bounds, files, rejection::Rejection};
 
 /// About 12,000 tokens.
 const MAX_TEXT_BYTES: usize = 50_000;
 
 pub(super) async fn read(result: &Value, bounds: &Arc<Bounds>) -> Result<Content, Rejection> {
-    let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
+    let blocks = result["content"].as_array().map_or_default(Vec::as_slice);
     let is_error = result["isError"] == true;
     let mut parts = Vec::new();
     for block in blocks {
@@ -59,11 +53,9 @@ async fn view(path: &str, bounds: &Arc<Bounds>) -> Result<Content, Rejection> {
 
 /// Gives the path by which agents know the file.
 fn save(bytes: &[u8], extension: &str, bounds: &Bounds) -> Result<String, String> {
-    let name = format!("result-{:012x}.{extension}", fastrand::u64(..1 << 48));
-    bounds.create_scratch().map_err(|rejection| std::io::Error::from(rejection).to_string())?;
-    let write = || create_in(&open_folder_creating(&bounds.scratch)?, name.as_ref())?.write_all(bytes);
-    write().map_err(|error| error.to_string())?;
-    Ok(bounds.temporary_folder().join(name).display().to_string())
+    let (mut file, path) = bounds.create_temporary("result", extension).map_err(|error| error.to_string())?;
+    file.write_all(bytes).map_err(|error| error.to_string())?;
+    Ok(path.display().to_string())
 }
 
 fn whereabouts(saved: Result<String, String>) -> String {

@@ -3,11 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use fanfold_core::{Content, Footprint, Host, ToolCall};
-use fanfold_workspace::Tracker;
 use serde_json::Value;
 
 use super::{McpTool, Server, answer, connection::Fault};
-use crate::{Output, Toolbox, Use, bounds::LANDMARKS, rejection::Rejection, toolbox::blocking};
+use crate::{Output, Toolbox, Use, rejection::Rejection, toolbox::blocking};
 
 impl Server {
     /// `call` has the tool's own full name and arguments.
@@ -37,9 +36,8 @@ impl Server {
             return self.ask(tool, input, toolbox, host).await;
         }
         let bounds = toolbox.drawn().await;
-        let watch = || Arc::new(Tracker::new(bounds.workspace.clone(), bounds.closed(), LANDMARKS));
         let snapshot = || {
-            let tracker = self.tracker.get_or_init(watch).clone();
+            let tracker = self.tracker.get_or_init(|| Arc::new(bounds.tracker())).clone();
             blocking(move || Ok(tracker.snapshot()))
         };
         let before = snapshot().await?;

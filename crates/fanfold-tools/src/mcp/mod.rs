@@ -49,7 +49,7 @@ impl Server {
 
     /// In order of name. None until it has started.
     pub fn tools(&self) -> &[McpTool] {
-        self.tools.get().map_or(&[], Vec::as_slice)
+        self.tools.get().map_or_default(Vec::as_slice)
     }
 
     /// Starts it, unless it is running. The error gives the cause and the remedy.

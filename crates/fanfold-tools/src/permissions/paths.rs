@@ -78,7 +78,7 @@ impl PathPattern {
             let is_start = |folder: &&Path| crate::bounds::key(folder) == crate::bounds::key(start);
             let below = path.ancestors().find(is_start).and_then(|folder| path.strip_prefix(folder).ok());
             below.is_some_and(|below| {
-                let mut folders = below.ancestors().filter(|folder| !folder.as_os_str().is_empty());
+                let mut folders = below.ancestors().filter(|folder| !folder.is_empty());
                 rest.as_ref().is_none_or(|rest| folders.any(|folder| rest.is_match(folder)))
             })
         })

@@ -7,9 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use fanfold_workspace::open_folder_creating;
+
 use crate::{
     bounds::{Bounds, Zone, real_path},
-    files::open_folder_creating,
     rejection::Rejection,
 };
 

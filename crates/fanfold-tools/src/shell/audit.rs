@@ -10,17 +10,18 @@ use super::hints::Hint;
 use crate::{
     bounds::{Bounds, Zone},
     sandbox::Frame,
+    stamp::Stamp,
 };
 
 /// The state of each sensitive path that exists and that the sandbox does not hold in place.
-pub(super) struct Audit(BTreeMap<PathBuf, Stamp>);
+pub(super) struct Audit(BTreeMap<PathBuf, Entry>);
 
 #[derive(PartialEq)]
-struct Stamp {
+struct Entry {
     inode: u64,
     is_link: bool,
     /// Left out for a folder, whose times change whenever its owner works in it.
-    version: Option<(u64, i64, i64)>,
+    version: Option<Stamp>,
 }
 
 impl Audit {
@@ -34,12 +35,12 @@ impl Audit {
         };
         let paths =
             protected.iter().map(PathBuf::as_path).chain(hidden.map(|rule| rule.0)).filter(|path| !is_held(path));
-        Self(paths.filter_map(|path| Some((path.to_owned(), stamp(path)?))).collect())
+        Self(paths.filter_map(|path| Some((path.to_owned(), entry(path)?))).collect())
     }
 
     pub fn since(&self, earlier: &Self, bounds: &Bounds) -> Vec<Hint> {
-        let changed = self.0.iter().filter(|(path, stamp)| earlier.0.get(*path) != Some(stamp));
-        let unlinked = earlier.0.iter().filter(|(path, stamp)| stamp.is_link && !self.0.contains_key(*path));
+        let changed = self.0.iter().filter(|(path, entry)| earlier.0.get(*path) != Some(entry));
+        let unlinked = earlier.0.iter().filter(|(path, entry)| entry.is_link && !self.0.contains_key(*path));
         let paths: BTreeSet<_> = changed.chain(unlinked).map(|(path, _)| path.as_path()).collect();
         let outermost = paths.iter().filter(|path| !path.ancestors().skip(1).any(|outer| paths.contains(outer)));
         let report = |path: &&Path| {
@@ -52,8 +53,8 @@ impl Audit {
     }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
+fn entry(path: &Path) -> Option<Entry> {
     let metadata = path.symlink_metadata().ok()?;
-    let version = (!metadata.is_dir()).then(|| (metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
-    Some(Stamp { inode: metadata.ino(), is_link: metadata.is_symlink(), version })
+    let version = (!metadata.is_dir()).then(|| Stamp::of(&metadata));
+    Some(Entry { inode: metadata.ino(), is_link: metadata.is_symlink(), version })
 }

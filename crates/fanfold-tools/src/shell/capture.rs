@@ -7,10 +7,7 @@ use std::{
 };
 
 use super::process::Sink;
-use crate::{
-    bounds::Bounds,
-    files::{create_in, open_folder_creating},
-};
+use crate::bounds::Bounds;
 
 /// The model gets this much of each end. The end of a build says the most.
 const HEAD_BYTES: usize = 10_000;
@@ -59,10 +56,9 @@ impl Sink for Capture<'_> {
 
 impl Capture<'_> {
     fn start_saving(&self) -> io::Result<(File, PathBuf)> {
-        let name = format!("output-{:012x}.txt", fastrand::u64(..1 << 48));
-        let mut file = create_in(&open_folder_creating(&self.bounds.scratch)?, name.as_ref())?;
+        let (mut file, path) = self.bounds.create_temporary("output", "txt")?;
         file.write_all(&self.kept)?;
-        Ok((file, self.bounds.temporary_folder().join(name)))
+        Ok((file, path))
     }
 
     pub fn finish(self) -> String {

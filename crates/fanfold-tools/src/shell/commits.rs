@@ -51,16 +51,6 @@ impl Toolbox {
         self.drawn().await;
         self.shell().commits.turns.clone().lock_owned().await
     }
-
-    /// Why no commit of an agent's may change the file at this absolute path. May block.
-    pub fn commit_objection(&self, path: &Path) -> Option<String> {
-        self.bounds().commit_objection(path)
-    }
-
-    /// Whether agents may read the file at this real path. May block.
-    pub fn may_read(&self, path: &Path) -> bool {
-        self.bounds().zone(path).is_open() && !self.is_denied(path)
-    }
 }
 
 impl Shell {
@@ -120,7 +110,7 @@ impl Shell {
             })
             .await
         };
-        let (Rejection::Failed(reason) | Rejection::Denied { reason, .. }) = imported.await.err()?;
+        let reason = imported.await.err()?.into_reason();
         Some(format!("what the command staged or committed was not kept, though its changes to files were: {reason}"))
     }
 }

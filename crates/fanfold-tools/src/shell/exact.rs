@@ -150,5 +150,5 @@ impl Shell {
 
 fn ends(bytes: &[u8]) -> String {
     let (head, rest) = bytes.split_at(bytes.len().min(DIAGNOSED_BYTES));
-    String::from_utf8_lossy(&[head, &rest[rest.len().saturating_sub(DIAGNOSED_BYTES)..]].concat()).into_owned()
+    String::from_utf8_lossy_owned([head, &rest[rest.len().saturating_sub(DIAGNOSED_BYTES)..]].concat())
 }

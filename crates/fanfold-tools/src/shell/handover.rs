@@ -2,22 +2,17 @@
 //!
 //! Builds fill that folder with files of no interest, so only those that a command names count as touched.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use fanfold_core::Footprint;
 
-use crate::bounds::Bounds;
+use crate::{bounds::Bounds, stamp::Stamp};
 
 /// Each costs two looks at the file system.
 const MAX_PATHS: usize = 32;
 
-type Stamp = Option<(u64, u64, i64, i64)>;
-
 /// Each named path as a footprint has it, where it is, and how it was before the command.
-pub(super) struct Handover(Vec<(String, PathBuf, Stamp)>);
+pub(super) struct Handover(Vec<(String, PathBuf, Option<Stamp>)>);
 
 impl Handover {
     pub fn before(bounds: &Bounds, command: &str) -> Self {
@@ -27,19 +22,15 @@ impl Handover {
         let places = named.take(MAX_PATHS).filter_map(|word| bounds.for_reading(word).ok());
         let traced = places.filter_map(|place| Some((bounds.trace(&place)?, place.host)));
         let temporary = traced.filter(|(name, _)| name.starts_with(Footprint::TEMPORARY));
-        Self(temporary.map(|(name, path)| (name, path.clone(), stamp(&path))).collect())
+        Self(temporary.map(|(name, path)| (name, path.clone(), Stamp::at(&path))).collect())
     }
 
     pub fn after(self, footprint: &mut Footprint) {
         for (name, path, before) in self.0 {
-            if stamp(&path) != before {
+            if Stamp::at(&path) != before {
                 footprint.wrote.insert(name.clone());
             }
             footprint.read.insert(name);
         }
     }
-}
-
-fn stamp(path: &Path) -> Stamp {
-    path.symlink_metadata().ok().map(|found| (found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
 }

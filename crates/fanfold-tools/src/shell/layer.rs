@@ -4,7 +4,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, DirBuilder},
+    fs::DirBuilder,
     io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -13,7 +13,9 @@ use std::{
 };
 
 use fanfold_core::Footprint;
-use fanfold_workspace::{Alteration, Altered, Interest, Role, overlay_changes, unlock_folders};
+use fanfold_workspace::{
+    Alteration, Altered, Interest, Role, open_folder_creating, overlay_changes, remove_folder, unlock_folders,
+};
 
 use super::leftovers::Output;
 use crate::{Access, bounds::Bounds, files, rejection::Rejection};
@@ -57,9 +59,8 @@ pub(super) struct Carried {
 }
 
 impl Layer {
-    /// Beside the temporary folder and not in it, where other agents could write.
     pub fn new(bounds: Arc<Bounds>, access: Access) -> Result<Self, Rejection> {
-        let folder = bounds.scratch.with_extension("masks").join(format!("layer-{:016x}", fastrand::u64(..)));
+        let folder = home(&bounds.scratch).join(format!("{:016x}", fastrand::u64(..)));
         let layer = Self { bounds, access, folder, inherited: Vec::new(), output: OnceLock::new() };
         for folder in [layer.upper(), layer.work()] {
             let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
@@ -158,7 +159,7 @@ impl Layer {
                 };
                 files::copy_over(&source, &target, modified)
             }
-            Alteration::FolderMade => files::open_folder_creating(&target).map(drop),
+            Alteration::FolderMade => open_folder_creating(&target).map(drop),
             Alteration::Removed | Alteration::FolderRemoved => files::remove(&target, is_folder(change)),
             Alteration::Unexamined => Ok(()),
         }
@@ -185,9 +186,20 @@ impl Interest for Survey<'_> {
 
 impl Drop for Layer {
     fn drop(&mut self) {
-        unlock_folders(&self.folder);
-        let _ = fs::remove_dir_all(&self.folder);
+        let _ = remove_folder(&self.folder);
     }
+}
+
+/// Removes the layers that a killed process left. Call it only while no command runs with this [`Setup::scratch`].
+///
+/// [`Setup::scratch`]: crate::Setup::scratch
+pub fn remove_layers(scratch: &Path) {
+    let _ = remove_folder(&home(scratch));
+}
+
+/// Beside the temporary folder and not in it, where other agents could write.
+fn home(scratch: &Path) -> PathBuf {
+    scratch.with_extension("layers")
 }
 
 fn is_folder(change: &Altered) -> bool {

@@ -3,7 +3,6 @@
 
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
@@ -11,6 +10,7 @@ use std::{
 use fanfold_workspace::open_exact;
 
 use super::Layer;
+use crate::stamp::Stamp;
 
 /// The layer of one agent's last command.
 #[derive(Default)]
@@ -22,8 +22,6 @@ pub(super) struct Output {
     /// Of what the workspace has in that place.
     covers: Option<Stamp>,
 }
-
-type Stamp = (u64, i64, i64);
 
 impl Leftovers {
     pub(super) fn take(&self) -> Option<Arc<Layer>> {
@@ -43,7 +41,7 @@ impl Leftovers {
 
 impl Output {
     pub fn at(path: &Path, workspace: &Path) -> Self {
-        Self { path: path.into(), covers: stamp(&workspace.join(path)) }
+        Self { path: path.into(), covers: Stamp::at(&workspace.join(path)) }
     }
 }
 
@@ -53,7 +51,7 @@ impl Layer {
         for Output { path, covers } in earlier.output.get().into_iter().flatten() {
             let [real, old, new] = [&self.bounds.workspace, &earlier.upper(), &self.upper()].map(|top| top.join(path));
             // What has since been made in the workspace is not to be hidden, nor what has been removed brought back.
-            let still_fits = stamp(&real) == *covers && is_in_folder(&real);
+            let still_fits = Stamp::at(&real) == *covers && is_in_folder(&real);
             if still_fits
                 && is_in_folder(&old)
                 && new.parent().is_some_and(|folder| fs::create_dir_all(folder).is_ok())
@@ -70,10 +68,6 @@ async fn remove(layer: Option<Arc<Layer>>) {
     if let Some(layer) = layer {
         let _ = tokio::task::spawn_blocking(move || drop(layer)).await;
     }
-}
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    path.symlink_metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
 }
 
 /// A link on the way would lead a move out of the layer.

@@ -1,6 +1,7 @@
-//! Bash.
+//! Running a command in the sandbox, for an agent (`bash`) or for a script (`exact`).
 
 mod audit;
+mod bash;
 mod capture;
 mod commits;
 mod exact;
@@ -9,10 +10,10 @@ mod hints;
 mod layer;
 mod leftovers;
 mod process;
+mod review;
 mod weight;
 
 use std::{
-    fmt::Write,
     future::pending,
     pin::{Pin, pin},
     sync::{
@@ -22,10 +23,9 @@ use std::{
     time::Duration,
 };
 
-use fanfold_core::{Denial, Footprint};
 use fanfold_workspace::{Snapshot, Tracker};
 pub(crate) use layer::Layer;
-pub use layer::NO_LAYERS;
+pub use layer::{NO_LAYERS, remove_layers};
 pub use leftovers::Leftovers;
 use tokio::sync::OnceCell;
 pub(crate) use weight::cores;
@@ -35,16 +35,13 @@ use self::{
     capture::Capture,
     commits::{Commits, GitTurn},
     handover::Handover,
-    hints::Hint,
     layer::Carried,
     process::{Ending, Sink},
 };
 use crate::{
-    Access, Tool,
-    arguments::Arguments,
-    bounds::{Bounds, LANDMARKS},
+    Access,
+    bounds::Bounds,
     helper::Job,
-    permissions::lift::{self, Lift},
     rejection::Rejection,
     sandbox::{Confinement, Frame, Mechanism, is_degraded, mechanism_for},
     toolbox::blocking,
@@ -54,8 +51,6 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(12 * 60 * 60);
 /// Linux refuses an argument of over 128 KiB.
 const MAX_COMMAND_BYTES: usize = 120_000;
-/// An overlay cannot rename a folder of the workspace, and only some programs then copy it.
-const CANNOT_RENAME: &str = "cross-device link";
 
 pub(crate) struct Shell {
     bounds: Arc<Bounds>,
@@ -63,9 +58,17 @@ pub(crate) struct Shell {
     commits: Commits,
     /// Alive for as long as any command is running.
     frame: Mutex<Weak<Frame>>,
-    /// For agents that write, for those that do not, whose workspace gets an overlay too, and for those with a layer.
-    overlays_fail: [AtomicBool; 3],
+    overlays_fail: OverlaysFail,
     layer_trial: OnceCell<()>,
+}
+
+/// The kinds of command for which overlays have been found not to work.
+#[derive(Default)]
+struct OverlaysFail {
+    writing: AtomicBool,
+    /// Their workspace gets an overlay too.
+    read_only: AtomicBool,
+    layered: AtomicBool,
 }
 
 /// What is noted before a command starts.
@@ -83,104 +86,13 @@ struct Start {
 
 impl Shell {
     pub fn new(bounds: Arc<Bounds>) -> Self {
-        let tracker = Tracker::new(bounds.workspace.clone(), bounds.closed(), LANDMARKS);
         Self {
             commits: Commits::new(&bounds.workspace),
+            tracker: bounds.tracker(),
             bounds,
-            tracker,
             frame: Mutex::default(),
-            overlays_fail: Default::default(),
+            overlays_fail: OverlaysFail::default(),
             layer_trial: OnceCell::new(),
-        }
-    }
-
-    /// `own` are the bounds of the call, which may be narrower than the shell's.
-    pub async fn run(
-        self: &Arc<Self>,
-        own: &Arc<Bounds>,
-        arguments: Arguments<'_>,
-        access: Access,
-        leftovers: &Leftovers,
-        footprint: &mut Footprint,
-        mut cancelled: Pin<&mut impl Future<Output = ()>>,
-    ) -> Result<String, Rejection> {
-        let command = arguments.text("command")?;
-        if command.trim().is_empty() || command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
-            let limits = format!("must not be empty, hold a NUL or be over {MAX_COMMAND_BYTES} bytes");
-            return Err(Rejection::Failed(format!("`command` {limits}. Put a long script in a file with Write.")));
-        }
-        let limit = arguments.count("timeout")?.filter(|ms| *ms > 0);
-        let limit = limit.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms as u64).min(MAX_TIMEOUT));
-
-        let slot = tokio::select! {
-            biased;
-            () = &mut cancelled => return Err(Rejection::cancelled()),
-            slot = weight::admit(command) => slot,
-        };
-        let (start, access) = self.prepare(own, command, access, leftovers.take()).await?;
-        let layer = start.layer.clone();
-        let handover = Handover::before(&self.bounds, command);
-        let mut capture = Capture::new(&self.bounds);
-        let lift = lift::decide(&self.bounds, command, access);
-        let ending = if let Lift::Out(script) = &lift {
-            let job = lift::job(&self.bounds, &format!("exec 2>&1; {script}"));
-            let ending = process::run(&self.bounds.helper, &job, limit, &mut capture, cancelled).await;
-            ending.unwrap_or_else(|error| Ending::NotStarted(error.to_string()))
-        } else {
-            let text = command.to_owned();
-            let job = move |confinement: Confinement| confinement.job(&text);
-            self.execute(job, access, &start, limit, &mut capture, cancelled).await?
-        };
-        drop(slot);
-
-        let mut text = capture.finish();
-        // Models habitually pipe a build into `tail`, which hides its failure behind an exit code of 0.
-        let hides_status = command.contains('|') || command.contains("$?");
-        footprint.command_failed = match ending {
-            Ending::Exited(0) => hides_status && !weight::is_cheap(command),
-            Ending::Cancelled => false,
-            _ => true,
-        };
-        footprint.read.insert(Footprint::ANYWHERE.into());
-        let may_have_failed = footprint.command_failed || (hides_status && command.contains("2>&1"));
-        let failure = (may_have_failed && !matches!(lift, Lift::Out(_))).then(|| text.clone());
-        let (Carried { wrote, refusal, remark }, mut hints) = self.conclude(own, start, access, failure).await?;
-        footprint.wrote = wrote;
-        if may_have_failed {
-            hints.extend(lift.explain(&self.bounds.setup.policy, command, access, footprint));
-        }
-        handover.after(footprint);
-        let met_overlay = layer.is_some() && may_have_failed && text.contains(CANNOT_RENAME);
-        if let Some(layer) = layer {
-            leftovers.put(layer).await;
-        }
-
-        let mut note = |note: &str| {
-            let _ = write!(text, "{}[{note}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
-        };
-        match &ending {
-            Ending::Exited(0) if refusal.is_none() => {}
-            Ending::Exited(code) => note(&format!("Exit code {code}")),
-            Ending::TimedOut => note(&format!(
-                "Timed out after {} ms, and was ended. If it needs longer, raise `timeout`.",
-                limit.as_millis()
-            )),
-            Ending::Cancelled => note("Cancelled before it finished."),
-            Ending::NotStarted(reason) => note(&format!("The command could not be started: {reason}")),
-        }
-        remark.iter().for_each(|remark| note(remark));
-        if met_overlay {
-            note("A folder cannot be renamed here. Move it with `mv`, and then `git add` both names if you need to.");
-        }
-        let strayed = refusal.is_some();
-        for (reason, needs) in hints.into_iter().chain(refusal.map(|reason| (reason, None))) {
-            note(&format!("Denied: {reason}."));
-            footprint.denials.push(Denial { tool: Tool::Bash.name().into(), reason, needs });
-        }
-        match ending {
-            Ending::Exited(0) if text.is_empty() => Ok("[No output]".into()),
-            Ending::Exited(0) if !strayed => Ok(text),
-            _ => Err(Rejection::Failed(text)),
         }
     }
 
@@ -210,7 +122,7 @@ impl Shell {
         if !matches!(mechanism_for(bounds, access), Some(Mechanism::Bubblewrap(_) | Mechanism::Seatbelt)) {
             return Ok(Start { frame: Arc::default(), snapshot, audit: None, layer: None, git: None });
         }
-        let protected = bounds.protected.refresh(bounds, snapshot.as_ref().map_or(&[], Snapshot::landmarks));
+        let protected = bounds.protected.refresh(bounds, snapshot.as_ref().map_or_default(Snapshot::landmarks));
         let mut shared = self.frame.lock().unwrap_or_else(PoisonError::into_inner);
         let frame = shared.upgrade().map_or_else(|| Frame::new(bounds, &protected).map(Arc::new), Ok)?;
         *shared = Arc::downgrade(&frame);
@@ -234,7 +146,8 @@ impl Shell {
         capture: &mut impl Sink,
         mut cancelled: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<Ending, Rejection> {
-        let (overlays_fail, layers_fail) = (&self.overlays_fail[usize::from(access.read_only)], &self.overlays_fail[2]);
+        let OverlaysFail { writing, read_only, layered: layers_fail } = &self.overlays_fail;
+        let overlays_fail = if access.read_only { read_only } else { writing };
         // An overlay in memory may work where one on disk does not, but would lose a claimed command's writes.
         let may_discard = layer.as_ref().is_none_or(|layer| layer.access.read_only);
         let mut layer = layer.clone().filter(|_| !layers_fail.load(Ordering::Relaxed));
@@ -284,46 +197,6 @@ impl Shell {
     /// Whether commands are known to run without their layers.
     fn lacks_layers(&self) -> bool {
         let mechanism = mechanism_for(&self.bounds, Access { read_only: true });
-        !matches!(mechanism, Some(Mechanism::Bubblewrap(_))) || self.overlays_fail[2].load(Ordering::Relaxed)
-    }
-
-    /// Reviews a command, and keeps its commits unless its files were refused.
-    async fn conclude(
-        self: &Arc<Self>,
-        own: &Arc<Bounds>,
-        mut start: Start,
-        access: Access,
-        failure: Option<String>,
-    ) -> Result<(Carried, Vec<Hint>), Rejection> {
-        let (shell, git) = (self.clone(), start.git.take());
-        let (mut carried, hints) = blocking(move || Ok(shell.review(start, access, failure.as_deref()))).await?;
-        if carried.refusal.is_none() && git.is_some() {
-            carried.refusal = Box::pin(self.import(own, git)).await;
-        }
-        Ok((carried, hints))
-    }
-
-    /// What a command wrote, and which bounds it met. `failure` is its output, if it may have failed.
-    fn review(&self, start: Start, access: Access, failure: Option<&str>) -> (Carried, Vec<Hint>) {
-        let bounds = &*self.bounds;
-        let diagnosed = mechanism_for(bounds, access).zip(failure);
-        let diagnose = |bounds, access| {
-            diagnosed.map_or_else(Vec::new, |(mechanism, output)| hints::diagnose(bounds, mechanism, access, output))
-        };
-        if let Some(layer) = &start.layer {
-            let mut hints = diagnose(&layer.bounds, layer.access);
-            if !layer.access.read_only && self.lacks_layers() {
-                hints.iter_mut().filter(|(_, needs)| needs.is_none()).for_each(|it| it.0 += &format!("; {NO_LAYERS}"));
-            }
-            return (layer.carry_over(bounds), hints);
-        }
-        let mut hints = diagnose(bounds, access);
-        let Some(before) = start.snapshot else { return (Default::default(), hints) };
-        let after = self.tracker.snapshot();
-        if let Some(audit) = start.audit {
-            let protected = bounds.protected.refresh(bounds, after.landmarks());
-            hints.extend(Audit::new(bounds, &protected, &start.frame).since(&audit, bounds));
-        }
-        (Carried { wrote: after.changes_since(&before), ..Carried::default() }, hints)
+        !matches!(mechanism, Some(Mechanism::Bubblewrap(_))) || self.overlays_fail.layered.load(Ordering::Relaxed)
     }
 }

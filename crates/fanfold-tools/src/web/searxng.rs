@@ -31,7 +31,7 @@ impl Web {
                 SearchFault::Unavailable("searxng_url must be a URL that begins with https:// or http://".into())
             })?;
         let base = url.path().trim_end_matches('/');
-        url.set_path(&format!("{}/search", base.strip_suffix("/search").unwrap_or(base)));
+        url.set_path(&format!("{}/search", base.trim_suffix("/search")));
         url.query_pairs_mut().append_pair("q", query).append_pair("format", "json");
 
         // The rest of the URL may hold a secret.

@@ -18,7 +18,7 @@ const TAGS: &str = "refs/tags/";
 const GITLINK: &[u8] = b"160000";
 /// Where a pack says how many objects it holds.
 const PACK_COUNT: std::ops::Range<usize> = 8..12;
-const REFLOG_MESSAGE: &str = "fanfold: by an agent";
+pub(super) const REFLOG_MESSAGE: &str = "fanfold: by an agent";
 
 /// Why an agent may not change this path, which is relative to the top of the working tree.
 pub type Objection<'a> = &'a dyn Fn(&Path) -> Option<String>;
@@ -125,7 +125,7 @@ impl PrivateGit {
         }
         let kinds = self.git.feed(&["cat-file", "--batch-check=%(objecttype)"], &ids)?;
         let is_whole = String::from_utf8_lossy(&kinds).lines().all(|kind| kind == "blob");
-        is_whole.then_some(()).ok_or_else(|| GitError("it stages a file whose content git does not have".into()))
+        is_whole.ok_or_else(|| GitError("it stages a file whose content git does not have".into()))
     }
 
     /// `made` has the commits and references that agents of this run have made, which they may also drop.

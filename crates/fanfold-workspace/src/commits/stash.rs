@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{PrivateGit, STASH};
+use super::{PrivateGit, STASH, import::REFLOG_MESSAGE};
 use crate::{GitError, exact::settings_text, open_exact, repository::commit_id};
 
 impl PrivateGit {
@@ -17,7 +17,7 @@ impl PrivateGit {
         let noted = fs::read_to_string(self.note("stash")).unwrap_or_default();
         if self.repository.tree_name().is_none() {
             for new in entries.iter().rev().filter(|id| !noted.contains(*id)) {
-                self.git.clone().signed()?.durable().run(&["stash", "store", "-m", "fanfold: by an agent", new])?;
+                self.git.clone().signed()?.durable().run(&["stash", "store", "-m", REFLOG_MESSAGE, new])?;
             }
             for gone in noted.lines().filter(|id| !entries.iter().any(|entry| entry == id)) {
                 let real = self.git.text(&["stash", "list", "--format=%H"])?;

@@ -117,7 +117,7 @@ impl Origin {
 
     pub fn patch(&self, tree: &Tree) -> Result<String, GitError> {
         let patch = self.git.run(&["diff-tree", "-r", "-p", "-M", &tree.base, &tree.tip])?;
-        Ok(String::from_utf8_lossy(&patch).into_owned())
+        Ok(String::from_utf8_lossy_owned(patch))
     }
 
     /// A branch that someone else has moved or checked out is theirs, so the tree then takes another.

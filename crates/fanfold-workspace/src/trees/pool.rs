@@ -15,7 +15,7 @@ use fanfold_core::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Tree};
-use crate::{Git, GitError, Repository, paths, store};
+use crate::{Git, GitError, Repository, paths, remove_folder, store};
 
 const LEASE: &str = "lease.json";
 
@@ -104,7 +104,7 @@ impl Pool {
             if !only_count {
                 // The lock's file stays, or two runs could each lock one of that name.
                 fs::remove_file(folder.path.join(LEASE))?;
-                bytes += if folder.root.exists() { store::remove_folder(&folder.root)? } else { 0 };
+                bytes += if folder.root.exists() { remove_folder(&folder.root)? } else { 0 };
             }
         }
         Ok((count, bytes))

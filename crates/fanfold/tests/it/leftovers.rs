@@ -2,7 +2,7 @@
 
 use std::{env, path::Path};
 
-use fanfold_testkit::require;
+use fanfold_testkit::{Response, require};
 use serde_json::{Value, json};
 
 use crate::{
@@ -154,4 +154,22 @@ fn without_overlays_everyone_is_told_and_tests_still_run() {
     for told in [&outputs[0], &report["notices"].to_string(), &rig.run(&["doctor"]).stdout] {
         assert_contains(told, "bubblewrap 0.11");
     }
+}
+
+#[test]
+fn a_resume_removes_the_layer_of_a_run_that_was_killed() {
+    if !has_overlays() {
+        return;
+    }
+    let rig = owner("['src']", &["Bash mkdir out && echo built > out/run"]);
+    rig.when(|request| !request.tool_results().is_empty(), Response::silence());
+    let run = rig.begin(&[]);
+    rig.server.wait_for_request(2);
+    run.kill();
+    let layers = rig.fanfold_home().join("runs").join(rig.id()).join("tmp.layers");
+    assert_eq!(layers.read_dir().unwrap().count(), 1);
+
+    rig.heal();
+    rig.resume(&[]).report(0);
+    assert!(!layers.exists());
 }
