@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use crate::{CallState, Ending, RunState, Schema, excerpt, is_default};
 
+/// As JSON. It reaches a live run in one message.
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Question {
@@ -44,6 +47,12 @@ impl Question {
     }
 
     pub fn check(&self, answer: &Value) -> Result<(), String> {
+        if answer.to_string().len() > MAX_ANSWER_BYTES {
+            return Err(format!(
+                "it is over the limit of {} MiB; put it in a file, and give that",
+                MAX_ANSWER_BYTES >> 20
+            ));
+        }
         if let Some(schema) = self.validator()? {
             return schema.check(answer).map_err(|faults| format!("it does not fit the schema: {}", faults.join("; ")));
         }
@@ -107,4 +116,10 @@ mod tests {
             assert_eq!(read(options.clone(), typed), answer, "{typed:?} for {options}");
         }
     }
+}
+
+#[test]
+fn an_answer_has_a_limit() {
+    let read = |bytes| Question::default().read(&"x".repeat(bytes));
+    assert!(read(MAX_ANSWER_BYTES - 2).is_ok() && read(MAX_ANSWER_BYTES).unwrap_err().contains("1 MiB"));
 }

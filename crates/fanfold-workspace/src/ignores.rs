@@ -10,6 +10,9 @@ use crate::{
     listing::Listing,
 };
 
+/// No path is longer, and a far longer pattern takes seconds to compile.
+const MAX_PATTERN_BYTES: usize = 4096;
+
 /// The rules in force in one folder, nearest first.
 #[derive(Clone, Default)]
 pub(crate) struct Ignores(Option<Arc<(Gitignore, Ignores)>>);
@@ -81,7 +84,7 @@ impl Ignores {
     fn with_text(self, folder: &Path, text: Option<&str>) -> Self {
         let Some(text) = text else { return self };
         let mut builder = GitignoreBuilder::new(folder);
-        for line in text.lines() {
+        for line in text.lines().filter(|line| line.len() <= MAX_PATTERN_BYTES) {
             // Git passes over a pattern that it cannot parse.
             let _ = builder.add_line(None, line);
         }

@@ -50,7 +50,9 @@ impl Reader {
 /// Fails with `AlreadyExists` where the file is somebody's own work, or a link.
 pub fn install(path: &Path) -> io::Result<()> {
     let is_ours = |text: String| text.rfind(SEAL).is_some_and(|end| sealed(&text[..end]) == text);
-    if fs::symlink_metadata(path).is_ok_and(|there| !there.is_file() || !fs::read_to_string(path).is_ok_and(is_ours)) {
+    let may_be_ours = |there: fs::Metadata| there.is_file() && there.len() < 1 << 20;
+    if fs::symlink_metadata(path).is_ok_and(|there| !may_be_ours(there) || !fs::read_to_string(path).is_ok_and(is_ours))
+    {
         return Err(io::ErrorKind::AlreadyExists.into());
     }
     let folder = path.parent().expect("a skill is in a folder");

@@ -21,7 +21,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use self::endpoint::root_cause;
-pub use self::endpoint::{Address, Credential, Endpoint, Setting, is_loopback};
+pub use self::{
+    endpoint::{Address, Credential, Endpoint, Setting, is_loopback},
+    events::whole,
+};
 use crate::{Fault, Meter, Provider, Pulse, Sending};
 
 /// Enough for any API's error, and keeps a wrong address from filling memory.
@@ -118,7 +121,7 @@ impl<W: Wire> Remote<W> {
         if !meter.in_flight {
             return Err(self.refusal(status, &headers, &error_body(response, sending.stall).await));
         }
-        let body = events::whole(response, sending.stall).await?;
+        let body = whole(response, sending.stall).await?;
         let reply = self.wire.decoder(sending).unstreamed(&String::from_utf8_lossy(&body), meter);
         self.proven.fetch_or(reply.is_some(), Relaxed);
         reply.unwrap_or_else(|| Err(self.refusal(status, &headers, &body)))

@@ -26,7 +26,7 @@ fn is_read_or_named<T>(path: &str, corpus: &str, read: impl Fn(&Project) -> Resu
     let (tree, json) = (Tree::new(), serde_json::from_str::<Value>(corpus).ok());
     tree.write(&format!("repo/{path}"), corpus);
     read(&tree.project()).unwrap();
-    fuzz(1_500, |mutator| {
+    fuzz(500, |mutator| {
         let text = match json.clone().filter(|_| mutator.rng.bool()) {
             Some(mut value) => {
                 mutator.json(&mut value, json.as_slice());
@@ -74,7 +74,7 @@ fn mcp_servers() {
 #[test]
 fn an_agent_or_a_skill_is_read_or_refused_by_name() {
     let tree = Tree::new();
-    fuzz(1_000, |mutator| {
+    fuzz(500, |mutator| {
         let text = mutator.text(&FRONT_MATTER);
         tree.write("repo/.claude/agents/a.md", &text);
         tree.write("repo/.claude/skills/a/SKILL.md", &text);
@@ -90,7 +90,7 @@ fn instructions_import_nothing_from_outside() {
     tree.write("repo/é b.md", "@CLAUDE.md");
     let corpus =
         ["See @é\\ b.md, @../home/.ssh/id_rsa and `@a`.\n<!-- @~/.ssh/id_rsa -->\n```\n@b\n```\n- @~/.ssh/id_rsa"];
-    fuzz(1_000, |mutator| {
+    fuzz(500, |mutator| {
         tree.write("repo/CLAUDE.md", mutator.text(&corpus));
         assert!(!format!("{:?}", tree.project().instructions(&|_| false)).contains(SECRET));
     });

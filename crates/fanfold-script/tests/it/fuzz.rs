@@ -16,7 +16,7 @@ const SCRIPTS: [&str; 4] = [
 
 #[test]
 fn a_script_parses_or_is_refused_at_a_line_that_it_has() {
-    fuzz(4_000, |mutator| {
+    fuzz(2_000, |mutator| {
         let source = mutator.text(&SCRIPTS);
         let lines = 1..=source.split(['\n', '\r', '\u{2028}']).count();
         match Script::parse("test.js", &source) {

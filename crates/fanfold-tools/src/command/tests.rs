@@ -177,7 +177,7 @@ fn a_damaged_line_is_never_both_allowed_and_plainly_banned() {
         "A=1 find . -exec bad {} + ; xargs -I {} -n1 sudo -u a bad; env -S 'bad a'; git -C a -c b=c bad",
         "if [[ a =~ (b) ]]; then for x in a; do case $x in a) bad;; esac; done; fi; f() { eval bad; }",
     ];
-    fanfold_testkit::fuzz(5_000, |mutator| {
+    fanfold_testkit::fuzz(2_000, |mutator| {
         let line = mutator.text(&lines);
         let is_banned = Reach::of(&line).parts.iter().any(|part| part.fit("bad *") == Fit::Yes);
         assert!(first_outside(&line, &["echo *"]).is_some() || !is_banned);

@@ -97,6 +97,9 @@ async fn converse(bounds: &Bounds, job: &Job) -> io::Result<Answer> {
 async fn drain(mut stream: impl AsyncRead + Unpin) -> io::Result<String> {
     let mut kept = Vec::new();
     (&mut stream).take(MAX_OUTPUT_BYTES).read_to_end(&mut kept).await?;
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+    // JSON that was cut short would be passed over, and any objection with it.
+    if tokio::io::copy(&mut stream, &mut tokio::io::sink()).await? > 0 && kept.trim_ascii_start().starts_with(b"{") {
+        return Err(io::Error::other(format!("its answer is over {} MiB", MAX_OUTPUT_BYTES >> 20)));
+    }
     Ok(String::from_utf8_lossy(&kept).trim().to_owned())
 }

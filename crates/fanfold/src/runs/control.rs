@@ -13,7 +13,8 @@ use super::RunFolder;
 use crate::error::{CommandError, Result};
 
 const NAME: &str = "control";
-const MOST_BYTES: u64 = 1 << 20;
+/// Room for the longest answer to a question.
+const MOST_BYTES: u64 = 2 << 20;
 
 /// A live run has no socket while it starts, or while its watchdog restarts it.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -41,6 +41,14 @@ fn exit_2_blocks_by_tool_and_by_shell_and_exit_1_does_not() {
 }
 
 #[test]
+fn a_decision_that_is_too_long_to_read_blocks() {
+    let rig = users(&hook("PreToolUse", "*", command(r#"printf '{"decision":"block"%17000000s}' ''"#)));
+    let (outputs, _) = attempt(&rig, &[], &[write("made")]);
+    assert_contains(&outputs[0].text, "over 16 MiB");
+    assert!(!rig.workspace().join("made").exists());
+}
+
+#[test]
 fn a_decision_can_block_and_cannot_widen() {
     for decision in ["deny", "ask"] {
         let rig = answering(&json!({ "permissionDecision": decision, "permissionDecisionReason": "because" }));

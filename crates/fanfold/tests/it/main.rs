@@ -18,6 +18,7 @@ mod guide;
 mod hooks;
 mod journal;
 mod leftovers;
+mod limits;
 mod lints;
 mod mcp;
 mod needs;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     Fault, Sending,
-    http::Endpoint,
+    http::{Endpoint, whole},
     openai::{list, text},
     size::Size,
 };
@@ -77,7 +77,7 @@ fn was_cut(size: &Size, has_history: bool, usage: Usage, context: Option<u64>) -
 /// The context that the model is loaded with.
 async fn context_tokens(endpoint: &Endpoint, model: &str) -> Option<u64> {
     let response = endpoint.get_beside("../../api/ps")?.timeout(ASKING_TIMEOUT).send().await.ok()?;
-    let loaded: Value = serde_json::from_slice(&response.bytes().await.ok()?).ok()?;
+    let loaded: Value = serde_json::from_slice(&whole(response, ASKING_TIMEOUT).await.ok()?).ok()?;
     let untagged = |name: &str| name.trim_end_matches(":latest").to_lowercase();
     let entry = list(&loaded["models"]).iter().find(|entry| untagged(text(&entry["name"])) == untagged(model))?;
     entry["context_length"].as_u64().filter(|tokens| *tokens > 0)
