@@ -2,7 +2,7 @@
 
 use std::{fmt, iter::Sum, ops};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use crate::is_default;
 
@@ -83,10 +83,22 @@ impl fmt::Display for Cost {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
+    #[serde(deserialize_with = "tokens")]
     pub input_tokens: u64,
+    #[serde(deserialize_with = "tokens")]
     pub cache_read_tokens: u64,
+    #[serde(deserialize_with = "tokens")]
     pub cache_write_tokens: u64,
+    #[serde(deserialize_with = "tokens")]
     pub output_tokens: u64,
+}
+
+/// Refuses a count that no run could reach, so that sums of those on record cannot overflow.
+fn tokens<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    match u64::deserialize(deserializer)? {
+        count if count < 1 << 44 => Ok(count),
+        count => Err(D::Error::custom(format!("{count} is too many tokens"))),
+    }
 }
 
 impl Usage {

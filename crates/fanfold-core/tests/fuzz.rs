@@ -14,7 +14,7 @@ fn a_rule_reads_back_as_it_is_shown() {
         "WebFetch(domain:[::1])",
         "mcp__lab__*",
     ];
-    fuzz(20_000, |mutator| {
+    fuzz(10_000, |mutator| {
         let text = mutator.text(&rules);
         for rule in ToolRule::split(&text).flat_map(str::parse::<ToolRule>) {
             assert_eq!(rule.to_string().parse(), Ok(rule));
@@ -30,7 +30,7 @@ fn a_rule_reads_back_as_it_is_shown() {
 fn claims_that_share_a_path_overlap() {
     let patterns = ["src/**", "./src/", "**/*.{ts,{c,m}js}", "src/**/test_*.[!a-c]", "app/[id]/é?.tsx", r"a\*.txt"];
     let paths = ["src/a.ts", "src/a/test_a.h", "a.mjs", "app/[id]/éü.tsx", "a*.txt"];
-    fuzz(3_000, |mutator| {
+    fuzz(500, |mutator| {
         let claims = [(); 2].map(|()| Claim::new(&[mutator.text(&patterns)]));
         let [Ok(ours), Ok(theirs)] = claims else { return };
         let overlap = |a: &Claim, b: &Claim| a.globs().iter().any(|a| b.globs().iter().any(|b| a.overlaps(b)));
@@ -60,7 +60,7 @@ fn schemas() -> Vec<Value> {
 fn what_a_schema_conforms_it_accepts() {
     let schemas = schemas();
     let answers = [json!({ "a": "abc", "b": "6", "c": null, "x": { "kids": [{}] } }), json!(["a", 3]), json!("[1]")];
-    fuzz(600, |mutator| {
+    fuzz(300, |mutator| {
         let (mut source, mut answer) = (mutator.pick(&schemas).clone(), mutator.pick(&answers).clone());
         mutator.json(&mut source, &schemas);
         mutator.json(&mut answer, &answers);

@@ -93,7 +93,7 @@ impl Ceilings {
 
 fn limit(keywords: &Keywords, (most, least, usual): (&str, &str, u64)) -> u64 {
     let stated = |keyword| number(keywords, keyword).map(|bound| bound as u64);
-    stated(most).unwrap_or_else(|| usual + stated(least).unwrap_or(0))
+    stated(most).unwrap_or_else(|| usual.saturating_add(stated(least).unwrap_or(0)))
 }
 
 #[cfg(test)]
@@ -101,6 +101,11 @@ mod tests {
     use serde_json::json;
 
     use crate::Schema;
+
+    #[test]
+    fn a_vast_minimum_does_not_wrap_around() {
+        assert_eq!(super::limit(json!({ "minItems": 1e308 }).as_object().unwrap(), super::ARRAY), u64::MAX);
+    }
 
     #[test]
     fn nothing_in_an_answer_is_left_unbounded() {

@@ -29,6 +29,9 @@ const TABLES: &str = "
 /// A reader can meet a lock only while another process opens or closes the file.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
+/// Centuries away, and small enough that sums of times cannot overflow.
+const END_OF_TIME_MS: u64 = 1 << 44;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{problem} ({})", path.display())]
 pub struct JournalError {
@@ -44,6 +47,8 @@ enum Problem {
     Sqlite(#[from] rusqlite::Error),
     #[error("the journal is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
+    #[error("the journal is damaged: event {0} is out of place")]
+    Misplaced(i64),
 }
 
 impl JournalError {
@@ -110,10 +115,11 @@ impl Journal {
     /// Visits the events after `seq`, in order.
     pub fn read_events(&self, after: Seq, mut visit: impl FnMut(Stamped)) -> Result<(), JournalError> {
         self.with(|connection| {
-            let mut statement = connection.prepare_cached("SELECT event FROM events WHERE seq > ? ORDER BY seq")?;
+            let mut statement =
+                connection.prepare_cached("SELECT event, seq FROM events WHERE seq > ? ORDER BY seq")?;
             let mut rows = statement.query([after.0 as i64])?;
             while let Some(row) = rows.next()? {
-                visit(parse(row)?);
+                visit(event(row)?);
             }
             Ok(())
         })
@@ -123,8 +129,8 @@ impl Journal {
     pub fn bookends(&self) -> Result<Option<(Stamped, Stamped)>, JournalError> {
         self.with(|connection| {
             let end = |order| {
-                let sql = format!("SELECT event FROM events ORDER BY seq {order} LIMIT 1");
-                connection.query_row(&sql, [], |row| Ok(parse(row))).optional()?.transpose()
+                let sql = format!("SELECT event, seq FROM events ORDER BY seq {order} LIMIT 1");
+                connection.query_row(&sql, [], |row| Ok(event(row))).optional()?.transpose()
             };
             Ok(end("ASC")?.zip(end("DESC")?))
         })
@@ -177,6 +183,12 @@ impl Journal {
     fn with<T>(&self, action: impl FnOnce(&Connection) -> Result<T, Problem>) -> Result<T, JournalError> {
         action(&self.connection).map_err(|problem| JournalError { path: self.path.clone(), problem })
     }
+}
+
+/// Readers go on from an event's own `seq`, and a resume writes after it.
+fn event(row: &rusqlite::Row) -> Result<Stamped, Problem> {
+    let (event, place): (Stamped, i64) = (parse(row)?, row.get(1)?);
+    if event.seq.0 == place as u64 && event.at < END_OF_TIME_MS { Ok(event) } else { Err(Problem::Misplaced(place)) }
 }
 
 fn parse<T: serde::de::DeserializeOwned>(row: &rusqlite::Row) -> Result<T, Problem> {

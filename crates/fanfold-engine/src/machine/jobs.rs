@@ -106,7 +106,7 @@ impl Engine {
         awaited.holds_slot = true;
         let (call, Opening { continues, note }) = (awaited.call.clone(), std::mem::take(&mut awaited.opening));
         let record = self.past.history.record(id);
-        let (attempt, conversation) = (record.attempts + 1, record.conversation.filter(|_| continues));
+        let (attempt, conversation) = (record.attempts.saturating_add(1), record.conversation.filter(|_| continues));
         *self.taken(&call) += 1;
         // A command keeps its own time, which leaves out its wait for a core.
         let timeout = call.timeout_ms.filter(|_| is_agent).map_or(Timeout::None, Timeout::Suspended);

@@ -190,7 +190,9 @@ impl History {
             }
             Event::Ended { call, outcome } => self.update(*call, |record, _| record.end(seq, outcome)),
             Event::TimerFired { timer } => drop(self.fired.insert(*timer, seq)),
-            Event::Retried { call, by } => self.update(*call, |record, _| record.retried_by = Some(*by)),
+            Event::Retried { call, by } if self.knows(*by) => {
+                self.update(*call, |record, _| record.retried_by = Some(*by))
+            }
             Event::Recovered { call, .. } => self.update(*call, |record, _| record.recovered = true),
             Event::Finished { ending: Ending::Returned(_), .. } => self.close_returned_leg(),
             _ => {}
@@ -204,6 +206,11 @@ impl History {
         let own =
             send.conversation.zip(send.outcome.as_ref()).map(|(after, &(before, _))| Span { call, after, before });
         send.earlier.iter().copied().chain(own).collect()
+    }
+
+    /// Records refer only to calls that are on record, whatever a damaged journal says.
+    fn knows(&self, call: CallId) -> bool {
+        self.records.contains_key(&call)
     }
 
     fn update(&mut self, call: CallId, change: impl FnOnce(&mut Record, &Policy)) {
@@ -225,22 +232,17 @@ impl History {
     }
 
     fn ask(&mut self, seq: Seq, asked: &Asked) {
-        let new = || Record {
-            key: asked.key,
-            step: asked.step,
-            follows: asked.follows,
-            first_asked: seq,
-            ..Record::default()
-        };
+        let follows = asked.follows.filter(|send| self.knows(*send));
+        let replaces = if let Reason::Changed { was } = asked.reason { self.knows(was).then_some(was) } else { None };
+        let new = || Record { key: asked.key, step: asked.step, follows, first_asked: seq, ..Record::default() };
         let record = self.records.entry(asked.call).or_insert_with(new);
         record.label.clone_from(&asked.label);
         (record.leg, record.asked) = (self.launched, seq);
         record.recovered = false;
         record.question = asked.question.is_some();
-        match asked.reason {
-            Reason::Changed { was } => record.replaces = Some(was),
-            Reason::Kept { .. } => record.bring_up_to_date(seq, &self.policy),
-            _ => {}
+        record.replaces = replaces.or(record.replaces);
+        if let Reason::Kept { .. } = asked.reason {
+            record.bring_up_to_date(seq, &self.policy);
         }
     }
 

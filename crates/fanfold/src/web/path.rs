@@ -59,7 +59,7 @@ pub fn barriers(links: &[Link]) -> Vec<Barrier> {
         if let Some(((_, at), last)) = latest.filter(|(_, last)| first_to_follow == Some(*last))
             && let Some(&rest_in) = leaves.values().max()
         {
-            let held_ms = at - *rest_in_since.get_or_insert(rest_in);
+            let held_ms = at.saturating_sub(*rest_in_since.get_or_insert(rest_in));
             // A pipeline's slowest item also goes on alone, but into a stage that other items have reached.
             if !stages.contains(&(depth, link.phase)) {
                 let waiting: Vec<_> = leaves.drain().map(|(call, _)| call).collect();
@@ -98,6 +98,13 @@ mod tests {
         let [barrier] = &barriers(&run)[..] else { panic!("one barrier") };
         assert_eq!((barrier.at, barrier.last, barrier.results, barrier.held_ms), (90, CallId(2), 3, 70));
         assert_eq!(critical_path(&run), [CallId(2), CallId(5)].into());
+    }
+
+    #[test]
+    fn results_that_are_out_of_order_held_nothing_up() {
+        let mut run = links(&[(0, 10), (0, 90), (2, 100)]);
+        run[1].ended = Some((Seq(90), 5));
+        assert_eq!(barriers(&run)[0].held_ms, 0);
     }
 
     #[test]

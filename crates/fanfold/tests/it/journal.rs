@@ -1,5 +1,7 @@
 //! A run's folder: moved, damaged, out of space, and deleted.
 
+mod fuzz;
+
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
 use fanfold_testkit::{Output, Response, require};
@@ -69,6 +71,14 @@ fn a_damaged_journal_is_refused() {
     is_refused(&rig, "damaged", "restore the run's folder");
     fs::write(folder(&rig).join("journal.db"), "not a database ".repeat(500)).unwrap();
     is_refused(&rig, "not a database", "restore the run's folder");
+}
+
+#[test]
+fn an_event_out_of_place_or_an_impossible_bill_is_refused() {
+    let rig = altered("UPDATE events SET event = json_set(event, '$.seq', 1) WHERE seq = 3");
+    is_refused(&rig, "event 3 is out of place", "restore the run's folder");
+    let rig = altered("UPDATE events SET event = json_replace(event, '$.usage.outputTokens', 9223372036854775807)");
+    is_refused(&rig, "too many tokens", "restore the run's folder");
 }
 
 /// `cramped` runs the workflow with too little space for its answers.
