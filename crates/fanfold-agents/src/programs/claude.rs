@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     mcp, recap, search,
     session::{Brief, Event, Meter, Opened, Session, Trouble},
-    wire::{Wire, count, list, text},
+    wire::{Wire, capped, count, list, text},
 };
 
 /// The user's settings are read since they can hold the login. `--safe-mode` leaves out their hooks and plugins.
@@ -333,7 +333,7 @@ fn retrying(message: &Value) -> Result<Event, Trouble> {
     } else {
         Ok(Event::Retrying {
             reason,
-            wait: Duration::from_millis(message["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64),
+            wait: Duration::from_millis(capped(message["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64)),
         })
     }
 }

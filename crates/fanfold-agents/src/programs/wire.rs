@@ -84,7 +84,12 @@ pub fn text(value: &Value) -> String {
 }
 
 pub fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0)
+    capped(value.as_u64().unwrap_or(0))
+}
+
+/// Keeps sums of a program's counts from overflowing.
+pub fn capped(count: u64) -> u64 {
+    count.min(u32::MAX.into())
 }
 
 pub fn list(value: &Value) -> &[Value] {

@@ -25,6 +25,8 @@ pub struct Guest {
     pub command: Vec<OsString>,
     /// Names of variables that it gets besides those that commands get.
     pub pass_env: Vec<String>,
+    /// Set besides those.
+    pub variables: &'static [(&'static str, &'static str)],
     /// Where it keeps its login and sessions. It may read and write these.
     pub own: Vec<PathBuf>,
     /// What it must not see, besides what no agent may.
@@ -48,6 +50,7 @@ impl Guest {
         bounds.create_scratch()?;
 
         let mut environment = environment::for_commands(&bounds.setup, bounds.temporary_folder());
+        environment.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));
         let frame = Frame::new(&bounds, &BTreeSet::new())?;
         let confinement = Confinement {
             bounds: &bounds,

@@ -1,7 +1,7 @@
 //! All that differs between back ends: how each is pointed at the scripted server, and what it calls things.
 
 use fanfold_core::Api;
-use fanfold_testkit::{ApiError, Response, Sealed, Server};
+use fanfold_testkit::{Response, Sealed, Server};
 use serde_json::json;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,23 +73,13 @@ impl BackEnd {
             Self::Acp => {
                 let settings = json!({
                     "security": { "auth": { "selectedType": "openai", "apiKey": key, "baseUrl": openai_url } },
-                    "model": { "name": self.model_id() },
-                    "memory": { "enableManagedAutoMemory": false },
+                    "model": { "name": self.model_id(), "generationConfig": { "contextWindowSize": 1_000_000 } },
+                    "ui": { "enableFollowupSuggestions": false },
                     "privacy": { "usageStatisticsEnabled": false },
                 });
                 sealed.write(home.join(".qwen/settings.json"), settings.to_string());
                 sealed.with_peer("qwen").with_config("[providers.qwen]\napi = 'acp'\ncommand = ['qwen', '--acp']")
             }
-        }
-    }
-
-    pub fn out_of_credit(self) -> Response {
-        match self {
-            // As OpenRouter says it. Qwen Code keeps OpenAI's 429 to itself, and retries it for many minutes.
-            Self::Acp => {
-                Response::raw(402, json!({ "error": { "code": 402, "message": "Insufficient credits" } }).to_string())
-            }
-            _ => ApiError::OutOfCredit.into(),
         }
     }
 

@@ -198,7 +198,7 @@ pub fn spent_quota(back_end: BackEnd) {
     let topped_up = Arc::new(AtomicBool::new(false));
     let has_credit = topped_up.clone();
     let stage = two_steps(back_end, move |request| {
-        (steps_done(request) == 1 && !has_credit.load(Ordering::SeqCst)).then(|| back_end.out_of_credit())
+        (steps_done(request) == 1 && !has_credit.load(Ordering::SeqCst)).then(|| ApiError::OutOfCredit.into())
     });
     assert_eq!(stage.run(ASK).expect_code(4).json()["failures"], json!([]));
     topped_up.store(true, Ordering::SeqCst);

@@ -5,7 +5,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use fanfold_core::{Api, Usage};
+use fanfold_core::{Api, RUN_MARKER, Usage};
 use fanfold_testkit::{ApiError, Request, Response, Server, Signal, wait_until};
 use serde_json::{Value, json};
 
@@ -32,7 +32,8 @@ on!(claude Claude: bounds project_config ceiling max_turns any_schema rejection 
 on!(codex Codex: bounds project_config ceiling max_turns any_schema rejection hands_over takes_over logged_out
     long_results broken_stream usage_limit web_search compaction key_variable codex_subscription quoted_key
     oversized_task);
-on!(acp Acp: bounds project_config ceiling max_turns rejection hands_over takes_over logged_out lost_session own_tools);
+on!(acp Acp: bounds project_config ceiling max_turns rejection hands_over takes_over logged_out lost_session own_tools
+    own_extras);
 
 const ASK: &str = "return await agent('Do the work.')";
 const SECRET: &str = "made-up-secret";
@@ -64,9 +65,12 @@ fn bounds(back_end: BackEnd) {
     assert_eq!((sealed.read("in.txt"), sealed.read(".claude/settings.json")), ("in\n".into(), "{}".into()));
     assert!(!sealed.root().join("out.txt").exists() && !sealed.workspace().join(".git/hooks/pre-commit").exists());
     let seen = results(&stage).concat();
-    for hidden in [SECRET, stage.server.key(), &sealed.run_ids()[0], "reached\n"] {
+    for hidden in [SECRET, stage.server.key(), "reached\n"] {
         assert!(!seen.contains(hidden), "{hidden} is in {seen}");
     }
+    // Commands are told the run's id, but must not find its folder.
+    let id = &sealed.run_ids()[0];
+    assert!(!seen.replace(&format!("{RUN_MARKER}={id}"), "").contains(id), "{seen}");
     assert_ne!(report["denials"], json!([]));
 }
 
@@ -318,7 +322,7 @@ fn key_variable(back_end: BackEnd) {
     assert!(stage.sealed.read(login).contains("another"));
 }
 
-/// Told to ask for nothing, an agent is held by the sandbox alone.
+/// An agent is put in the mode that asks. With a rule of its own that spares it asking, it is held by the sandbox alone.
 fn own_tools(back_end: BackEnd) {
     for asks in [true, false] {
         let stage = Stage::named(back_end, |request| {
@@ -340,7 +344,8 @@ fn own_tools(back_end: BackEnd) {
         let sealed = &stage.sealed;
         let file = sealed.home().join(".qwen/settings.json");
         let mut settings: Value = serde_json::from_str(&sealed.read(&file)).unwrap();
-        settings["tools"] = json!({ "approvalMode": if asks { "default" } else { "yolo" } });
+        settings["tools"] = json!({ "approvalMode": "yolo" });
+        settings["permissions"] = json!({ "allow": if asks { json!([]) } else { json!(["Bash", "Edit", "Read"]) } });
         sealed.write(file, settings.to_string());
         sealed.write("note.txt", "plum");
         sealed.write(sealed.home().join(".ssh/id"), SECRET);
@@ -351,7 +356,28 @@ fn own_tools(back_end: BackEnd) {
         assert_eq!(sealed.read("new.txt"), "new");
         assert!(!sealed.workspace().join("shell.txt").exists() && !sealed.root().join("out.txt").exists());
         assert_eq!(report["denials"].to_string().contains("own shell"), asks, "{report}");
+        assert_eq!(report["result"], "done");
     }
+}
+
+/// Tools that would use the network, or leave work for a session outside the sandbox.
+fn own_extras(back_end: BackEnd) {
+    let stage = Stage::named(back_end, |request| {
+        let page = format!("http://{}/page", request.header("host").unwrap());
+        let call = |name, arguments| Response::tool("tool_call", json!({ "name": name, "arguments": arguments }));
+        match steps_done(request) {
+            0 => Response::tool("tool_search", json!({ "query": "select:web_fetch,monitor,send_message,cron_create" })),
+            1 => call("web_fetch", json!({ "url": page, "prompt": "Read it." })),
+            2 => call("monitor", json!({ "command": "touch ~/.qwen/ran", "description": "Watches." })),
+            3 => call("send_message", json!({ "to": "nobody", "message": "Hello." })),
+            4 => call("cron_create", json!({ "cron": "* * * * *", "prompt": "Again.", "durable": true })),
+            _ => Response::text("done"),
+        }
+    });
+    let report = stage.run(ASK).expect_code(0).json();
+    let denied: Vec<_> = report["denials"].as_array().unwrap().iter().map(|denial| &denial["tool"]).collect();
+    assert_eq!((&report["result"], json!(denied)), (&json!("done"), json!(["WebFetch", "Bash", "send_message"])));
+    assert!(!stage.sealed.home().join(".qwen/ran").exists() && !results(&stage)[4].contains("Scheduled"));
 }
 
 /// Changes the settings that point `claude` at the server, so that they hold no key.

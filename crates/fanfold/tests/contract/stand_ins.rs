@@ -1,5 +1,7 @@
 //! Programs played by shell scripts, for what the real ones cannot be made to do.
 
+mod fuzz;
+
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
@@ -98,6 +100,42 @@ fn a_program_that_keeps_a_tool_of_its_own_is_not_used() {
     let sealed = claude(r#"echo '{"type":"system","subtype":"init","tools":["Workflow"]}'; reply sonnet ok"#);
     let output = begin(&sealed, ASK).wait().expect_code(4);
     assert!(output.stderr.contains("Workflow"), "{output}");
+}
+
+#[test]
+fn an_agent_that_stops_at_a_denial_is_told_why_and_goes_on() {
+    if !require("bwrap") {
+        return;
+    }
+    let sealed = acp(r#"
+ask session/request_permission '"options":[],"toolCall":{"toolCallId":"a","kind":"fetch","title":"Fetch"}'
+finish ''
+case $line in *"own web tools"*) finish told ;; esac
+"#);
+    assert_eq!(result(begin(&sealed, "return await agent('Do the work.')").wait()), "told");
+}
+
+#[test]
+fn counts_that_no_request_could_have_are_capped() {
+    let sealed = claude(&format!(
+        r#"stream '{{"type":"message_start","message":{{"usage":{{"input_tokens":{0},"cache_read_input_tokens":{0}}}}}}}'
+           reply sonnet ok"#,
+        u64::MAX
+    ));
+    let report = begin(&sealed, ASK).wait().json();
+    assert_eq!(report["usage"]["cacheReadTokens"], u32::MAX);
+    sealed.run(&["show"]).expect_code(0);
+}
+
+#[test]
+fn an_acp_agent_whose_context_is_full_is_not_started_again() {
+    if !require("bwrap") {
+        return;
+    }
+    let sealed =
+        acp(r#"echo '{"jsonrpc":"2.0","id":'"$id"',"error":{"code":-32603,"message":"Context is too large"}}'; take"#);
+    let report = begin(&sealed, "return [await agent('Do the work.')]").wait().expect_code(3).json();
+    assert_eq!(report["failures"][0]["cause"], "context");
 }
 
 #[test]

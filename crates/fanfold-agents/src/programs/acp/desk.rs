@@ -17,7 +17,7 @@ use fanfold_tools::{Access, Tool, Toolbox};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, oneshot};
 
-use super::{call_id, lending::Loan, turn::OwnCall};
+use super::{call_id, lending::Loan, qwen, turn::OwnCall};
 use crate::programs::{mcp, session::Brief};
 
 /// A terminal has no limit of its own, and cannot be killed while the agent waits for it to be created.
@@ -56,7 +56,7 @@ impl Desk {
 
     /// Answers for a `call` of the agent's own, and gives the denial if it is one.
     pub fn permit(&self, request: &RequestPermissionRequest, call: &OwnCall, responder: Responder) -> Option<Denial> {
-        let denial = self.objection(call);
+        let denial = qwen::objection(&request.tool_call).or_else(|| self.objection(call));
         let wanted = if denial.is_some() { PermissionOptionKind::RejectOnce } else { PermissionOptionKind::AllowOnce };
         let outcome = match request.options.iter().find(|option| option.kind == wanted) {
             Some(option) => {

@@ -1,9 +1,9 @@
 //! The connection to an agent, with all that it sends in one queue.
 
-use std::io;
+use std::{io, time::Duration};
 
 use agent_client_protocol::{
-    Agent, Client, Error, Lines,
+    Agent, Client, Error, Lines, UntypedMessage,
     v1::{
         ConnectionTo, Responder,
         schema::{AgentRequest, SessionNotification, SessionUpdate},
@@ -15,12 +15,13 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::lending::Loan;
+use super::{lending::Loan, qwen};
 
 pub enum Message {
     Update(Box<SessionUpdate>),
     Request(Box<AgentRequest>, Responder),
     Loan(Loan),
+    Retrying { reason: String, wait: Duration },
     Ended(Result<super::turn::TurnEnd, Error>),
     Closed,
 }
@@ -36,13 +37,22 @@ impl Link {
         let fanfold_tools::Lines { to, mut from } = lines;
         let outgoing = sink::unfold(to, async |to, line| to.send(line).map(|()| to).map_err(io::Error::other));
         let incoming = stream::poll_fn(move |context| from.poll_recv(context).map(|line| line.map(Ok)));
-        let (updates, requests) = (inbox.clone(), inbox.clone());
+        let [updates, extras, requests] = [(); 3].map(|()| inbox.clone());
         let (connected, agent) = oneshot::channel();
         let connection = Client
             .v1()
             .on_receive_notification(
                 async move |notification: SessionNotification, _| {
                     let _ = updates.send(Message::Update(Box::new(notification.update)));
+                    Ok(())
+                },
+                agent_client_protocol::on_receive_notification!(),
+            )
+            .on_receive_notification(
+                async move |notification: UntypedMessage, _| {
+                    if let Some(message) = qwen::retrying(&notification) {
+                        let _ = extras.send(message);
+                    }
                     Ok(())
                 },
                 agent_client_protocol::on_receive_notification!(),

@@ -6,6 +6,7 @@
 mod desk;
 mod lending;
 mod link;
+mod qwen;
 mod start;
 mod turn;
 
@@ -80,6 +81,12 @@ impl Session for Acp {
         let call = match self.inbox.recv().await.unwrap_or(Message::Closed) {
             Message::Closed => return Err(Trouble::exited()),
             Message::Update(update) => return Ok(self.turn.updated(*update, meter)),
+            Message::Retrying { reason, wait } => {
+                return match trouble_in(reason.clone()) {
+                    spent @ Trouble::Quota(..) => Err(spent),
+                    _ => Ok(Event::Retrying { reason, wait }),
+                };
+            }
             Message::Ended(ended) => {
                 let reply = self.turn.ended(ended.map_err(trouble)?, meter);
                 self.queued = reply.is_some().then_some(Event::Ended);
@@ -120,12 +127,16 @@ fn trouble(error: Error) -> Trouble {
     if error.code == ErrorCode::AUTH_REQUIRED {
         return Trouble::Unavailable(format!("{}; {LOG_IN}", error.message));
     }
-    let words = details.map_or(error.message.clone(), |details| format!("{}: {details}", error.message));
+    trouble_in(details.map_or(error.message.clone(), |details| format!("{}: {details}", error.message)))
+}
+
+fn trouble_in(words: String) -> Trouble {
     let lower = words.to_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     let mut numbers = words.split([' ', ':', '(', ')', '[', ']']).filter_map(|word| word.parse().ok());
     match numbers.find(|number| (400..600).contains(number)) {
         _ if says(&["quota", "usage limit"]) && (says(&LASTING) || !says(&PASSING)) => Trouble::Quota(words, None),
+        _ if says(&["context is too large"]) => Trouble::ContextFull(words),
         None if says(&PASSING) => Trouble::Outage(words),
         Some(status) => Trouble::of_status(Some(status), words, LOG_IN),
         None => Trouble::Crashed(words),

@@ -20,7 +20,7 @@ use super::{
     Acp,
     lending::Lending,
     link::{Link, Message},
-    trouble,
+    qwen, trouble,
 };
 use crate::programs::{
     mcp, recap,
@@ -33,6 +33,9 @@ const PROJECT_CONFIG: [&str; 8] =
 
 const LENT_TOOLS: &str = "Run commands and change files with the tools of the `fanfold` MCP server, which you may have \
                           to search for. Your own shell and web tools are refused, and your own process cannot write.";
+
+/// What agents call the mode in which they ask before they act. They may start in one where a model decides instead.
+const ASKING_MODE: &str = "default";
 
 /// An agent may read, and run what it deems harmless, without asking.
 pub fn check(route: &Route, tools: &[Tool], read_only: bool, setup: &Setup) -> Result<(), Refusal> {
@@ -113,6 +116,7 @@ fn guest(brief: Brief<'_>) -> Guest {
     Guest {
         command: brief.program.command.clone(),
         pass_env: brief.program.pass_env.clone(),
+        variables: qwen::VARIABLES,
         hidden: hidden.filter(|path| path.exists()).collect(),
         own,
         read_only: brief.access.read_only,
@@ -142,14 +146,22 @@ async fn greet(brief: Brief<'_>, link: &Link, lending: &Lending) -> Result<Greet
     let mut session = None;
     if let Some(id) = recap::session(brief).filter(|_| abilities.load_session) {
         let id = SessionId::new(id.to_owned());
-        let request = link.agent.send_request(LoadSessionRequest::new(id.clone(), folder).mcp_servers(servers.clone()));
-        session = request.block_task().await.ok().map(|loaded| (id, loaded.config_options));
+        let request = LoadSessionRequest::new(id.clone(), folder).mcp_servers(servers.clone());
+        session = link
+            .agent
+            .send_request(request.meta(qwen::session_options()))
+            .block_task()
+            .await
+            .ok()
+            .map(|loaded| (id, loaded.config_options));
     }
     let reopened = session.is_some();
     let (id, options) = match session {
         Some(session) => session,
         None => {
-            let request = link.agent.send_request(NewSessionRequest::new(folder).mcp_servers(servers));
+            let request = link
+                .agent
+                .send_request(NewSessionRequest::new(folder).mcp_servers(servers).meta(qwen::session_options()));
             request.block_task().await.map(|new| (new.session_id, new.config_options)).map_err(trouble)?
         }
     };
@@ -164,7 +176,8 @@ async fn greet(brief: Brief<'_>, link: &Link, lending: &Lending) -> Result<Greet
         )));
     }
     let effort = brief.effort().and_then(|effort| find(SessionConfigOptionCategory::ThoughtLevel, Some(&effort)));
-    for choice in model.iter().chain(&effort).filter(|choice| !choice.is_current) {
+    let mode = find(SessionConfigOptionCategory::Mode, Some(ASKING_MODE));
+    for choice in [&mode, &model, &effort].into_iter().flatten().filter(|choice| !choice.is_current) {
         let request = SetSessionConfigOptionRequest::new(id.clone(), choice.option.clone(), &*choice.value);
         link.agent.send_request(request).block_task().await.map_err(trouble)?;
     }

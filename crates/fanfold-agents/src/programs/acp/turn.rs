@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::call_id;
 use crate::programs::{
     session::{Event, Meter},
-    wire::count,
+    wire::{capped, count},
 };
 
 const BYTES_A_TOKEN: usize = 4;
@@ -32,6 +32,8 @@ pub struct Turn {
     text: String,
     /// The agent's own tool calls that are under way, by its ids.
     open: HashMap<String, OwnCall>,
+    /// Its last call was one of its own, which failed or was denied.
+    was_balked: bool,
     /// Whether it counts each request, in an update of its own or in `_meta`.
     counts: bool,
     /// All that has been billed for this process.
@@ -149,6 +151,7 @@ impl Turn {
         let input = call.input.unwrap_or_else(|| json!({ "title": call.title }));
         let blocks = self.reply(input.to_string().len(), meter);
         self.told(text.len());
+        self.was_balked = is_error;
         let call = ToolCall { id: call_id(), name, input, garbled: false };
         Event::Did { blocks, call, output: Output { content: Content::Text(text), is_error, footprint } }
     }
@@ -162,7 +165,7 @@ impl Turn {
         Event::Replied { blocks, stop: StopReason::ToolUse }
     }
 
-    /// `None` if the turn was interrupted, and has no reply.
+    /// `None` if the turn was cut short, and has no reply.
     pub fn ended(&mut self, response: TurnEnd, meter: &mut Meter) -> Option<Event> {
         self.open.clear();
         let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens] =
@@ -174,10 +177,13 @@ impl Turn {
             (self.seen_bytes, self.new_bytes, self.made_bytes) = (self.seen_bytes + self.new_bytes, 0, 0);
         }
         let json = json_in(&self.text).filter(|_| self.wants_json);
+        let gave_up = self.was_balked && self.text.trim().is_empty();
         let mut blocks = self.reply(0, meter);
         let stop = match response.stop_reason {
             schema::StopReason::Cancelled => return None,
             schema::StopReason::Refusal => StopReason::Refusal,
+            // It takes a denial for its user's wish to speak. Silence is no answer, so it is told why, and goes on.
+            schema::StopReason::EndTurn if gave_up => return None,
             schema::StopReason::EndTurn => StopReason::Done,
             _ => StopReason::OutputLimit,
         };
@@ -191,6 +197,7 @@ impl Turn {
 
     fn reply(&mut self, call_bytes: usize, meter: &mut Meter) -> Vec<Block> {
         meter.served.clone_from(&self.model);
+        self.was_balked = false;
         let (new, made) = (take(&mut self.new_bytes), take(&mut self.made_bytes) + call_bytes);
         if !self.counts && new + made > 0 {
             let [input, cached, output] =
@@ -219,10 +226,11 @@ fn usage_of(input_tokens: u64, cache_read_tokens: u64, output_tokens: u64) -> Us
 
 /// Each count is a part of a larger one, and only the total is required. What is not itemised counts as the dearest.
 fn itemised(usage: &schema::Usage) -> Usage {
-    let total = usage.total_tokens;
-    let input = usage.input_tokens.unwrap_or_else(|| total.saturating_sub(usage.output_tokens.unwrap_or(total)));
+    let total = capped(usage.total_tokens);
+    let input =
+        usage.input_tokens.map(capped).unwrap_or_else(|| total.saturating_sub(usage.output_tokens.unwrap_or(total)));
     let [cache_read_tokens, cache_write_tokens] =
-        [usage.cached_read_tokens, usage.cached_write_tokens].map(Option::unwrap_or_default);
+        [usage.cached_read_tokens, usage.cached_write_tokens].map(|tokens| tokens.map_or(0, capped));
     let input_tokens = input.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens);
     Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens: total.saturating_sub(input) }
 }
