@@ -89,6 +89,21 @@ async fn openrouters_reasoning_is_joined_and_its_charge_is_the_bill() {
 }
 
 #[tokio::test]
+async fn reasoning_in_the_text_is_no_answer_and_goes_back_only_to_its_model() {
+    let pieces = ["<thi", "nk>Hm.</th", "ink>\n\nLooking."].map(|piece| json!({ "content": piece }));
+    let deltas = pieces.into_iter().chain([json!({ "tool_calls": [look(Value::Null)] })]);
+    let first = stream(chunks(deltas, "tool_calls", Value::Null));
+    let server = Server::sequence([first, Response::text("ok"), Response::text("ok")]);
+    let mut rig = Rig::everywhere(&server, "chat/x");
+    assert_eq!(rig.take_turn(Content::Text("seen".into())).await.text(), "Looking.");
+    for (model, content) in [("chat/x", "<think>Hm.</think>\n\nLooking."), ("chat/y", "Looking.")] {
+        rig.model = model;
+        rig.ask().await.unwrap();
+        assert_eq!(server.requests().last().unwrap().json()["messages"][2]["content"], content);
+    }
+}
+
+#[tokio::test]
 async fn a_whole_reply_is_bought_once_however_its_end_is_marked() {
     let call = json!({ "function": { "name": "Look", "arguments": "{}" } });
     let said = json!({ "content": "hi", "tool_calls": [call, call] });

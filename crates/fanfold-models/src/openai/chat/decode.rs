@@ -6,7 +6,7 @@ use fanfold_core::{Block, Reply, StopReason, Usage};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
-use super::{NATIVE, NATIVE_CALLS, ollama};
+use super::{NATIVE, NATIVE_CALLS, NATIVE_THOUGHT, ollama, thought};
 use crate::{
     Fault, Meter,
     calls::{UNKNOWN_TOOL, parse_arguments, tool_call},
@@ -244,7 +244,7 @@ impl Stream {
             _ => return Err(Fault::Rejected(format!("the reply stopped early: {reason}"))),
         };
 
-        let mut blocks = Vec::from_iter(self.native().map(Block::Native));
+        let mut blocks = Vec::from_iter(self.native(stop).map(Block::Native));
         blocks.extend(Some(self.text + &self.refusal).filter(|text| !text.is_empty()).map(Block::Text));
         let (count, last_is_cut) = (self.calls.len(), lost_call || stop != StopReason::ToolUse);
         blocks.extend(self.calls.into_iter().enumerate().map(|(index, Draft { id, name, arguments, .. })| {
@@ -253,13 +253,18 @@ impl Stream {
         Ok(Reply { model: String::new(), blocks, stop, usage })
     }
 
-    /// What must go back with the reply, if anything.
-    fn native(&mut self) -> Option<Value> {
+    /// Takes out what must go back with the reply, and is no part of its answer.
+    fn native(&mut self, stop: StopReason) -> Option<Value> {
         let mut native = Map::new();
         if !self.details.is_empty() {
             native.insert(NATIVE.into(), json!({ "reasoning_details": self.details }));
         } else if let Some((name, thought)) = self.reasoning.take() {
             native.insert(NATIVE.into(), json!({ name: thought }));
+        } else {
+            let is_cut_off = matches!(stop, StopReason::OutputLimit | StopReason::ContextFull);
+            if let length @ 1.. = thought::length(&self.text, is_cut_off) {
+                native.insert(NATIVE_THOUGHT.into(), self.text.drain(..length).as_str().into());
+            }
         }
         let extras = self.calls.iter_mut().map(|draft| draft.extra_content.take().or_else(|| self.loose_extra.take()));
         let extras: Vec<_> = extras.collect();

@@ -6,7 +6,7 @@ use fanfold_core::{Block, Content, Effort, Reply, Turn};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Dialect, NATIVE, NATIVE_CALLS, schema};
+use super::{Dialect, NATIVE, NATIVE_CALLS, NATIVE_THOUGHT, schema};
 use crate::{
     Request, Sending,
     calls::{CallIds, portable_name},
@@ -216,7 +216,11 @@ fn assistant<'a>(
             extra_content: extras.get(index).filter(|extra| !extra.is_null()).map(Cow::Borrowed).or(stand_in),
         }
     });
-    let (tool_calls, content): (Vec<_>, _) = (calls.collect(), Some(reply.text()).filter(|text| !is_blank(text)));
+    let mut content = reply.text();
+    if let Some(thought) = native(NATIVE_THOUGHT).and_then(Value::as_str) {
+        content.insert_str(0, thought);
+    }
+    let (tool_calls, content): (Vec<_>, _) = (calls.collect(), Some(content).filter(|text| !is_blank(text)));
     (content.is_some() || !tool_calls.is_empty()).then(|| Message::Assistant {
         content,
         tool_calls,

@@ -6,6 +6,7 @@ mod decode;
 mod encode;
 mod ollama;
 mod schema;
+mod thought;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,6 +26,8 @@ use crate::{
 const NATIVE: &str = "chat";
 /// Beside it, what goes back as each tool call's `extra_content`, in order.
 const NATIVE_CALLS: &str = "chatCalls";
+/// And reasoning that came at the start of the text, where it goes back.
+const NATIVE_THOUGHT: &str = "chatThought";
 
 #[derive(Clone, Copy)]
 struct Dialect {
