@@ -22,7 +22,7 @@ impl FromStr for CallId {
     type Err = std::num::ParseIntError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.strip_prefix('c').unwrap_or(text).parse().map(Self)
+        text.trim_prefix('c').parse().map(Self)
     }
 }
 

@@ -133,7 +133,7 @@ fn referent<'a>(root: &'a Value, keywords: &Keywords) -> Option<&'a Value> {
 }
 
 fn list<'a>(keywords: &'a Keywords, keyword: &str) -> &'a [Value] {
-    keywords.get(keyword).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    keywords.get(keyword).and_then(Value::as_array).map_or_default(Vec::as_slice)
 }
 
 fn number(keywords: &Keywords, keyword: &str) -> Option<f64> {

@@ -45,7 +45,7 @@ pub struct Vm {
 }
 
 struct Realm {
-    /// The `Entry` of `js/prelude.js`. Declared first, because it must be dropped before the context.
+    /// The `Entry` of `js/prelude/index.js`. Declared first, because it must be dropped before the context.
     entry: Persistent<Object<'static>>,
     context: Context,
 }
@@ -144,7 +144,7 @@ impl Realm {
             if host.reruns.is_some() {
                 reruns::deepen_traces(&ctx)?;
             }
-            let install: Function = modules::load(&ctx, "prelude")?.get("install")?;
+            let install: Function = modules::load(&ctx, "prelude/index.js")?.get("install")?;
             let entry: Object = install.call((host.bindings(&ctx)?,))?;
             rquickjs::Result::Ok(Persistent::save(&ctx, entry))
         })?;

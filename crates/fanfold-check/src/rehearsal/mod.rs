@@ -3,6 +3,7 @@
 mod child;
 mod record;
 mod schedule;
+mod shape;
 mod stage;
 mod verdict;
 

@@ -181,7 +181,7 @@ impl<'a> Tree<'a> {
     }
 
     pub fn returned(&self, function: NodeId) -> &[Expr<'a>] {
-        self.returns.get(&function).map_or(&[], Vec::as_slice)
+        self.returns.get(&function).map_or_default(Vec::as_slice)
     }
 
     pub fn parameters(&self, function: NodeId) -> Option<&'a FormalParameters<'a>> {

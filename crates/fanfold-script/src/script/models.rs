@@ -1,4 +1,6 @@
 //! The models that a script plainly names, so that a misspelt one can be refused before the calls ahead of it are paid for.
+//!
+//! Every launch reads these, so it builds no scopes and follows no helpers, as `fanfold check` does.
 
 use std::collections::{BTreeMap, HashMap};
 

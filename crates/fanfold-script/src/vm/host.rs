@@ -343,7 +343,7 @@ fn hint_for(message: &str) -> Option<String> {
     if message == "RangeError: Maximum call stack size exceeded" {
         return Some("look for a function that calls itself without end".into());
     }
-    absent_global_hint(message.strip_prefix("ReferenceError: ")?.strip_suffix(" is not defined")?)
+    absent_global_hint(message.strip_circumfix("ReferenceError: ", " is not defined")?)
 }
 
 /// What to do without a global that people expect.

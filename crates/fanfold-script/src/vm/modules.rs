@@ -6,7 +6,8 @@ use rquickjs::{Ctx, Exception, Module, Object, WriteOptions};
 
 /// The files of a folder import each other, so each comes after those that it needs.
 const SOURCES: &[(&str, &str)] = &[
-    ("prelude", include_str!("../../js/prelude.js")),
+    ("prelude/builtins.js", include_str!("../../js/prelude/builtins.js")),
+    ("prelude/index.js", include_str!("../../js/prelude/index.js")),
     ("inspect", include_str!("../../js/inspect.js")),
     ("locale", include_str!("../../js/locale.js")),
     ("once", include_str!("../../js/once.js")),
