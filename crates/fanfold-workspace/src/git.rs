@@ -36,6 +36,12 @@ static CHECKOUT: LazyLock<Option<PathBuf>> = LazyLock::new(|| repository_root(".
 
 /// Who commits where the user has told git no name.
 pub(crate) const IDENTITY: (&str, &str) = ("fanfold", "fanfold@localhost");
+pub(crate) const REFLOG_MESSAGE: &str = "fanfold: by an agent";
+pub(crate) const BRANCHES: &str = "refs/heads/";
+pub(crate) const TAGS: &str = "refs/tags/";
+
+/// For each path, its entries: one, or one for each side of a conflict.
+pub(crate) type Index<'a> = BTreeMap<&'a [u8], Vec<&'a [u8]>>;
 
 /// Git on one git directory, which must be one that no agent can write. Every method blocks.
 #[derive(Clone, Debug)]
@@ -150,7 +156,11 @@ impl Git {
 
     /// Standard output, without its last line end.
     pub fn text(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
-        Ok(String::from_utf8_lossy(&self.run(arguments)?).trim_end().to_owned())
+        self.feed_for_text(arguments, &[])
+    }
+
+    pub(crate) fn feed_for_text(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<String, GitError> {
+        Ok(String::from_utf8_lossy(&self.feed(arguments, input)?).trim_end().to_owned())
     }
 
     pub fn feed(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>, GitError> {
@@ -224,6 +234,22 @@ fn complaint(arguments: &[impl AsRef<OsStr>], output: &Output) -> GitError {
 pub(crate) fn parse_refs(listing: &str) -> BTreeMap<String, String> {
     let refs = listing.lines().filter_map(|line| line.split_once(' ')).filter(|(_, name)| *name != "refs/stash");
     refs.map(|(id, name)| (name.into(), id.into())).collect()
+}
+
+/// As `packed-refs` holds them, and [`parse_refs`] reads them.
+pub(crate) fn list_refs(refs: &BTreeMap<String, String>) -> String {
+    refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect()
+}
+
+/// Reads what `ls-files --stage -z` printed.
+pub(crate) fn index_by_path(listing: &[u8]) -> Index<'_> {
+    let mut index = Index::new();
+    for entry in entries(listing) {
+        if let Some(tab) = entry.iter().position(|byte| *byte == b'\t') {
+            index.entry(&entry[tab + 1..]).or_default().push(entry);
+        }
+    }
+    index
 }
 
 /// The entries of what a command printed with `-z`.

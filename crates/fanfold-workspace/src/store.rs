@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -18,6 +18,11 @@ pub(crate) fn clear<P: AsRef<Path>>(path: P) -> io::Result<P> {
         Err(_) => {}
     }
     Ok(path)
+}
+
+/// Nothing, if the folder cannot be read.
+pub(crate) fn inside(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Git tells by an index's time which of its entries it must check against their files.

@@ -1,24 +1,27 @@
 //! Taking over what a command did in a private git directory: all of it, or none.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     ffi::OsStr,
     fs::{self, File},
     io::Write,
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use super::{PrivateGit, STASH, State, head};
-use crate::{Git, GitError, entries, git::parse_refs, open_exact, repository::commit_id};
+use crate::{
+    Git, GitError, entries,
+    git::{BRANCHES, Index, REFLOG_MESSAGE, TAGS, index_by_path, parse_refs},
+    open_exact,
+    repository::commit_id,
+    store::inside,
+};
 
-const BRANCHES: &str = "refs/heads/";
-const TAGS: &str = "refs/tags/";
 /// The mode of a nested repository, in which git would later run whatever that one's config names.
 const GITLINK: &[u8] = b"160000";
 /// Where a pack says how many objects it holds.
 const PACK_COUNT: std::ops::Range<usize> = 8..12;
-pub(super) const REFLOG_MESSAGE: &str = "fanfold: by an agent";
 
 /// Why an agent may not change this path, which is relative to the top of the working tree.
 pub type Objection<'a> = &'a dyn Fn(&Path) -> Option<String>;
@@ -36,9 +39,6 @@ struct Move<'a> {
     new: Option<&'a str>,
 }
 
-/// For each path, its entries: one, or one for each side of a conflict.
-type Index<'a> = BTreeMap<&'a [u8], Vec<&'a [u8]>>;
-
 impl PrivateGit {
     /// Applies what [`Self::EXPORT`] printed to the real repository. The error says why nothing was.
     pub fn import(&self, export: &[u8], objection: Objection) -> Result<(), GitError> {
@@ -50,7 +50,7 @@ impl PrivateGit {
         self.import_large_files()?;
         self.keep_stash(&stash)?;
         let moves = self.moves(&after);
-        let (old_index, new_index) = (index(&self.before.index), index(&after.index));
+        let (old_index, new_index) = (index_by_path(&self.before.index), index_by_path(&after.index));
         let staged =
             old_index.keys().chain(new_index.keys()).filter(|path| old_index.get(*path) != new_index.get(*path));
         let staged: BTreeSet<_> = staged.copied().collect();
@@ -82,8 +82,7 @@ impl PrivateGit {
     fn import_large_files(&self) -> Result<(), GitError> {
         let private = self.path.canonicalize()?;
         let real = self.repository.lender().unwrap_or_else(|| self.repository.common_dir.clone());
-        let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        for object in inside(private.join("lfs/objects")).flat_map(inside).flat_map(inside) {
+        for object in inside(&private.join("lfs/objects")).flat_map(|it| inside(&it)).flat_map(|it| inside(&it)) {
             let is_new = object.strip_prefix(&private).is_ok_and(|it| !real.join(it).exists());
             if is_new && let Some(file) = open_exact(&object).ok().filter(|_| object.is_file()) {
                 Git::new(&real, &real).as_user().feed_file(&["lfs", "clean"], file)?;
@@ -198,16 +197,6 @@ fn judge(path: &[u8], is_new_link: bool, objection: Objection) -> Result<(), Git
     let path = Path::new(OsStr::from_bytes(path));
     let nested = || is_new_link.then(|| format!("{} is a nested repository, which agents cannot add", path.display()));
     objection(path).or_else(nested).map_or(Ok(()), |reason| Err(GitError(reason)))
-}
-
-fn index(listing: &[u8]) -> Index<'_> {
-    let mut index = Index::new();
-    for entry in entries(listing) {
-        if let Some(tab) = entry.iter().position(|byte| *byte == b'\t') {
-            index.entry(&entry[tab + 1..]).or_default().push(entry);
-        }
-    }
-    index
 }
 
 fn parse(export: &[u8]) -> Option<Export<'_>> {

@@ -17,7 +17,7 @@ pub use import::Objection;
 
 use crate::{
     Git, GitError, Repository,
-    git::IDENTITY,
+    git::{IDENTITY, list_refs},
     store::{clear, copy_with_time},
     trees::Filters,
 };
@@ -107,8 +107,7 @@ impl PrivateGit {
 
         let head = &self.before.head;
         fs::write(fresh("HEAD")?, format!("{}{head}\n", if head.starts_with("refs/") { "ref: " } else { "" }))?;
-        let refs = self.before.refs.iter().map(|(name, id)| format!("{id} {name}\n"));
-        fs::write(fresh("packed-refs")?, refs.chain(stash).collect::<String>())?;
+        fs::write(fresh("packed-refs")?, list_refs(&self.before.refs) + &stash.unwrap_or_default())?;
 
         let mut copies = vec![
             (index.map_or_else(|| git_dir.join("index"), Path::to_owned), "index".to_owned()),

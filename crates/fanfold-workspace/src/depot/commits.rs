@@ -1,15 +1,13 @@
 //! Bringing what one snapshot did in git into a repository that others may have used since.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-};
+use std::{collections::BTreeSet, path::Path};
 
 use super::{Depot, History, Sender, commit_id};
-use crate::{GitError, Objection, PrivateGit, Repository, entries, store::clear};
-
-const BRANCHES: &str = "refs/heads/";
-const TAGS: &str = "refs/tags/";
+use crate::{
+    GitError, Objection, PrivateGit, Repository, entries,
+    git::{BRANCHES, TAGS, index_by_path, list_refs},
+    store::clear,
+};
 
 impl Sender {
     /// For a snapshot that has [landed](Self::land). It is judged as a local command is, and the error says why none of
@@ -49,7 +47,8 @@ impl Sender {
         }
 
         let listings = (depot.index_of(&before)?, depot.index_of(&after)?);
-        let [old, new, mut index] = [&listings.0, &listings.1, &private.before.index].map(|listing| by_path(listing));
+        let [old, new, mut index] =
+            [&listings.0, &listings.1, &private.before.index].map(|listing| index_by_path(listing));
         // Where another branch has been checked out meanwhile, the index is that one's.
         if is_on_course {
             head = after.head();
@@ -65,7 +64,7 @@ impl Sender {
             return Err(meanwhile("HEAD"));
         }
 
-        let refs: String = refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
+        let refs = list_refs(&refs);
         let index: Vec<_> = index.values().flatten().flat_map(|entry| entry.iter().copied().chain([0])).collect();
         let pack = depot.git().feed(&["pack-objects", "--quiet", "--revs", "--stdout"], replayed.as_bytes())?;
         let export = [format!("{head}\n{refs}\0").as_bytes(), &index, b"\0", &pack].concat();
@@ -102,15 +101,6 @@ impl Depot {
         }
         Ok(Some(tip))
     }
-}
-
-/// A path has one entry, or one for each side of a conflict.
-fn by_path(listing: &[u8]) -> BTreeMap<&[u8], Vec<&[u8]>> {
-    let mut index = BTreeMap::<_, Vec<_>>::new();
-    for entry in entries(listing) {
-        index.entry(entry.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default()).or_default().push(entry);
-    }
-    index
 }
 
 /// A worker has no filters, so it would commit the whole of an LFS file, or the plain text of an encrypted one.

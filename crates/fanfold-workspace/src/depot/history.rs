@@ -60,23 +60,18 @@ impl History {
     /// For a replica, where all of the stash is agents'.
     pub fn with_stash(self, repository: &Repository) -> Result<Self, GitError> {
         let has_stash = repository.git_dir.join("logs/refs/stash").exists();
-        Ok(if has_stash { self.with(STASH, stash_of(&repository.git())?) } else { self })
+        Ok(if has_stash { self.with(STASH, repository.git().stash()?) } else { self })
     }
 
     /// Makes the changes to the stash that came after `before`, unless they have been made.
     pub fn mirror_stash(&self, before: &Self, git: &Git) -> Result<(), GitError> {
         let [old, new] = [before, self].map(|history| history.lines(STASH).collect::<Vec<_>>());
         for id in new.iter().rev().filter(|id| !old.contains(id)) {
-            if !stash_of(git)?.iter().any(|entry| entry == id) {
-                git.clone().signed()?.run(&["stash", "store", "-m", "fanfold: by an agent", commit_id(id)?])?;
+            if !git.stash()?.iter().any(|entry| entry == id) {
+                git.store_in_stash(commit_id(id)?)?;
             }
         }
-        for id in old.iter().filter(|id| !new.contains(id)) {
-            if let Some(place) = stash_of(git)?.iter().position(|entry| entry == id) {
-                git.run(&["stash", "drop", "--quiet", &format!("stash@{{{place}}}")])?;
-            }
-        }
-        Ok(())
+        old.iter().filter(|id| !new.contains(id)).try_for_each(|id| git.drop_from_stash(id))
     }
 
     fn with(mut self, kind: &str, lines: impl IntoIterator<Item: AsRef<str>>) -> Self {
@@ -178,10 +173,6 @@ impl History {
         }
         self.mirror_stash(&Self::default(), &git)
     }
-}
-
-fn stash_of(git: &Git) -> Result<Vec<String>, GitError> {
-    Ok(git.text(&["stash", "list", "--format=%H"])?.lines().map(str::to_owned).collect())
 }
 
 fn one_line(path: &[u8]) -> Option<&str> {

@@ -80,8 +80,7 @@ impl Depot {
     }
 
     fn write_commit(&self, object: &[u8]) -> Result<String, GitError> {
-        let id = self.git().feed(&["hash-object", "-w", "-t", "commit", "--stdin"], object)?;
-        Ok(String::from_utf8_lossy(&id).trim().to_owned())
+        self.git().feed_for_text(&["hash-object", "-w", "-t", "commit", "--stdin"], object)
     }
 
     fn commit<'a>(&self, tree: &str, parents: impl Iterator<Item = &'a str>, text: &str) -> Result<String, GitError> {

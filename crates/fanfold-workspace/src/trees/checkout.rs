@@ -10,7 +10,13 @@ use fanfold_core::wildcard;
 
 use super::{Folder, Origin, Tree};
 use crate::{
-    GitError, exact::read_settings, git::IDENTITY, git_config::setting, paths, repository::TREE_MARK, store::clear,
+    GitError,
+    exact::read_settings,
+    git::{IDENTITY, list_refs},
+    git_config::setting,
+    paths,
+    repository::TREE_MARK,
+    store::clear,
 };
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -110,7 +116,7 @@ impl Folder {
         if file.exists() && self.lent_refs().is_none() {
             return Ok(());
         }
-        Ok(fs::write(file, origin.git.refs()?.iter().map(|(name, id)| format!("{id} {name}\n")).collect::<String>())?)
+        Ok(fs::write(file, list_refs(&origin.git.refs()?))?)
     }
 
     /// `None` once git has packed the tree's own in with them, as an unconfined command can have it do.

@@ -141,8 +141,7 @@ impl Origin {
             }
             let message = message.map_or_else(|| format!("Merge branch '{}'", source.branch), str::to_owned);
             let arguments = ["commit-tree", files, "-p", onto, "-p", &source.tip];
-            let commit = self.git.durable().feed(&arguments, format!("{}\n", message.trim_end()).as_bytes())?;
-            String::from_utf8_lossy(&commit).trim().to_owned()
+            self.git.durable().feed_for_text(&arguments, format!("{}\n", message.trim_end()).as_bytes())?
         };
         source.move_to(source.tip.clone());
         source.last_merge = Some(Intent { call, tip: source.tip.clone(), onto: onto.into(), commit: commit.clone() });

@@ -15,7 +15,10 @@ use fanfold_core::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Tree};
-use crate::{Git, GitError, Repository, paths, remove_folder, store};
+use crate::{
+    Git, GitError, Repository, paths, remove_folder,
+    store::{self, inside},
+};
 
 const LEASE: &str = "lease.json";
 
@@ -183,10 +186,6 @@ pub(super) fn is_direct(path: &Path) -> bool {
 
 fn lock_file(folder: &Path) -> io::Result<File> {
     File::options().create(true).append(true).open(folder.join("lock"))
-}
-
-fn inside(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Read without the locks, so each may be out of date.
