@@ -77,9 +77,10 @@ impl Agents {
     }
 
     fn contents(&self) -> impl Iterator<Item = &Vec<Entry>> {
-        let own = self.places.iter().map(|(place, entries)| {
-            entries.get_or_init(|| self.search(&[place.folder.join(FOLDER)], &place.reach, None))
-        });
+        let own = self
+            .places
+            .iter()
+            .map(|(place, entries)| entries.get_or_init(|| self.search(&[place.path(FOLDER)], &place.reach, None)));
         let of_plugin = |plugin: &Plugin| self.search(&plugin.parts("agents"), &Reach::Anywhere, Some(plugin));
         let of_plugins = move || self.layout.plugins().enabled.iter().flat_map(of_plugin).collect();
         own.chain(std::iter::once_with(move || self.of_plugins.get_or_init(of_plugins)))

@@ -33,7 +33,7 @@ pub struct Instructions {
 pub(crate) fn gather(layout: &Layout, is_denied: &dyn Fn(&Path) -> bool) -> Instructions {
     let mut gathering = Gathering { layout, is_denied, seen: HashSet::new(), instructions: Instructions::default() };
     if let Some(user) = layout.user() {
-        gathering.add_with_imports(user.folder.join(USER_FILE), &user.reach);
+        gathering.add_with_imports(user.path(USER_FILE), &user.reach);
     }
     for place in layout.project().iter().rev() {
         let mut paths: Vec<_> = PROJECT_FILES.iter().map(|name| place.folder.join(name)).collect();

@@ -17,6 +17,8 @@ pub(crate) struct Layout {
     plugins: Arc<OnceLock<Plugins>>,
     /// The working tree, when files come from a copy of a commit in its place.
     tree: Option<PathBuf>,
+    /// What stands in for `~/.claude`.
+    moved_claude: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -30,6 +32,14 @@ struct Folders {
 pub(crate) struct Place {
     pub folder: PathBuf,
     pub reach: Reach,
+    /// Its `.claude`, which the user may keep elsewhere.
+    pub claude: PathBuf,
+}
+
+impl Place {
+    pub fn path(&self, relative: &str) -> PathBuf {
+        relative.strip_prefix(".claude/").map_or_else(|| self.folder.join(relative), |inside| self.claude.join(inside))
+    }
 }
 
 /// What a file may pull in by import or symbolic link. That text goes to a provider, and a repository is someone
@@ -72,14 +82,24 @@ impl Reach {
 
 impl Layout {
     pub fn new(cwd: PathBuf, root: PathBuf, home: Option<PathBuf>) -> Self {
-        Self { given: Folders { cwd, root, home }, resolved: OnceLock::new(), plugins: Arc::default(), tree: None }
+        Self {
+            given: Folders { cwd, root, home },
+            resolved: OnceLock::new(),
+            plugins: Arc::default(),
+            tree: None,
+            moved_claude: None,
+        }
+    }
+
+    pub fn with_claude_folder(self, moved_claude: Option<PathBuf>) -> Self {
+        Self { moved_claude, ..self }
     }
 
     /// The same places in `copy`, a real path that holds another version of the root.
     pub fn read_from(&self, copy: PathBuf) -> Self {
         let Folders { cwd, root, home } = self.folders().clone();
         let cwd = copy.iter().chain(cwd.strip_prefix(&root).unwrap_or("".as_ref())).collect();
-        Self { tree: Some(root), ..Self::new(cwd, copy, home) }
+        Self { tree: Some(root), moved_claude: self.moved_claude.clone(), ..Self::new(cwd, copy, home) }
     }
 
     /// Where the absolute `path` is read from. No link in the working tree has a say in that.
@@ -111,7 +131,11 @@ impl Layout {
     }
 
     pub fn user(&self) -> Option<Place> {
-        self.folders().home.clone().map(|folder| Place { folder, reach: Reach::Anywhere })
+        Some(Place { folder: self.folders().home.clone()?, reach: Reach::Anywhere, claude: self.users_claude()? })
+    }
+
+    pub fn users_claude(&self) -> Option<PathBuf> {
+        self.moved_claude.clone().or_else(|| Some(self.folders().home.as_ref()?.join(".claude")))
     }
 
     /// From the working folder up to the root.
@@ -119,7 +143,13 @@ impl Layout {
         let Folders { cwd, root, .. } = self.folders();
         let start = if cwd.starts_with(root) { cwd } else { root };
         let folders = start.ancestors().take_while(|folder| folder.starts_with(root));
-        folders.map(|folder| Place { folder: folder.to_owned(), reach: self.reach_from(folder) }).collect()
+        folders
+            .map(|folder| Place {
+                folder: folder.to_owned(),
+                reach: self.reach_from(folder),
+                claude: folder.join(".claude"),
+            })
+            .collect()
     }
 
     /// The project's places and then the user's, which is the order of precedence.

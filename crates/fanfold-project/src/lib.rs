@@ -11,6 +11,7 @@ mod file;
 mod front_matter;
 mod imports;
 mod instructions;
+mod json;
 mod layout;
 mod mcp;
 mod names;
@@ -51,6 +52,11 @@ impl Project {
         Self::with(Layout::new(cwd, root, home))
     }
 
+    /// Takes the user's files from `folder`, if there is one, in place of `~/.claude`.
+    pub fn with_claude_folder(self, folder: Option<PathBuf>) -> Self {
+        Self::with(self.layout.with_claude_folder(folder))
+    }
+
     /// The project as it is in `copy`, a real path that holds another version of the root.
     pub fn read_from(self, copy: PathBuf) -> Self {
         Self::with(self.layout.read_from(copy))
@@ -81,9 +87,9 @@ impl Project {
         ConfigLayer::of_project(&self.layout)
     }
 
-    /// The user's settings file and the project's, read now. `users_folder` stands in for `~/.claude`.
-    pub fn settings(&self, users_folder: Option<&Path>, project_hooks: bool) -> Result<Vec<SettingsFile>, ScriptError> {
-        settings::gather(&self.layout, users_folder, project_hooks)
+    /// The user's settings file and the project's, read now.
+    pub fn settings(&self, project_hooks: bool) -> Result<Vec<SettingsFile>, ScriptError> {
+        settings::gather(&self.layout, project_hooks)
     }
 
     /// Each `.mcp.json`, nearest first, read now.

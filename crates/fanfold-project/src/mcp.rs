@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::{
     file::{Unreadable, read_text},
+    json::parse,
     layout::{Layout, Place},
-    settings::parse,
 };
 
 const FILE: &str = ".mcp.json";

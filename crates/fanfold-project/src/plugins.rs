@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::{
     file::{Unreadable, read_text},
-    layout::Layout,
+    layout::{Layout, Place},
+    settings::PROJECT_FILES,
 };
 
 const RECORD: &str = ".claude/plugins/installed_plugins.json";
@@ -35,15 +36,15 @@ impl Plugins {
     /// Only the user's record says where a plugin is. A project's settings can do no more than switch one on or off.
     pub fn gather(layout: &Layout) -> Self {
         let mut plugins = Self::default();
-        let Some(home) = layout.user().map(|place| place.folder) else { return plugins };
-        let record = read_json(&home.join(RECORD), layout).unwrap_or_else(|why| {
+        let Some(user) = layout.user() else { return plugins };
+        let record = read_json(&user.path(RECORD), layout).unwrap_or_else(|why| {
             plugins.warnings.push(format!("plugins are left out: {why}"));
             Value::Null
         });
         let Some(installed) = record["plugins"].as_object() else { return plugins };
-        for (id, _) in switches(layout, &home).into_iter().filter(|(_, on)| *on) {
+        for (id, _) in switches(layout, &user).into_iter().filter(|(_, on)| *on) {
             let Some(install) = installed.get(&id).and_then(|installs| applicable(installs, layout)) else { continue };
-            match Plugin::load(&id, install, &home, layout) {
+            match Plugin::load(&id, install, &user, layout) {
                 Ok(plugin) => plugins.enabled.push(plugin),
                 Err(why) => plugins.warnings.push(format!("the plugin `{}` is left out: {why}", excerpt(&id, 80))),
             }
@@ -61,14 +62,16 @@ impl Plugins {
 }
 
 impl Plugin {
-    fn load(id: &str, install: &Value, home: &Path, layout: &Layout) -> Result<Self, String> {
-        let path = install["installPath"].as_str().ok_or_else(|| format!("~/{RECORD} gives no `installPath`"))?;
-        let path = layout.resolve(path, home);
+    fn load(id: &str, install: &Value, user: &Place, layout: &Layout) -> Result<Self, String> {
+        let path = install["installPath"]
+            .as_str()
+            .ok_or_else(|| format!("{} gives no `installPath`", layout.show(&user.path(RECORD))))?;
+        let path = layout.resolve(path, &user.folder);
         let fault = |why: &str| format!("{} {why}; install the plugin again", layout.show(&path));
         let folder = path.canonicalize().map_err(|error| fault(&Unreadable::from(error).to_string()))?;
         // Dotfile managers keep `~/.claude` elsewhere, behind a link.
-        let in_claude = || home.join(".claude").canonicalize().is_ok_and(|real| folder.starts_with(real));
-        if !folder.starts_with(home) && !in_claude() {
+        let in_claude = || user.claude.canonicalize().is_ok_and(|real| folder.starts_with(real));
+        if !folder.starts_with(&user.folder) && !in_claude() {
             return Err(fault("is outside your home folder"));
         }
         let manifest = read_json(&folder.join(MANIFEST), layout)?;
@@ -107,12 +110,11 @@ impl Plugin {
 }
 
 /// `enabledPlugins`, in which the nearest settings file has the last word. A broken one is reported where rules are read.
-fn switches(layout: &Layout, home: &Path) -> BTreeMap<String, bool> {
+fn switches(layout: &Layout, user: &Place) -> BTreeMap<String, bool> {
     let places = layout.project().into_iter().rev();
-    let projects = places
-        .flat_map(|place| [".claude/settings.json", ".claude/settings.local.json"].map(|name| place.folder.join(name)));
+    let projects = places.flat_map(|place| PROJECT_FILES.map(|name| place.folder.join(name)));
     let mut switches = BTreeMap::new();
-    for path in [home.join(".claude/settings.json")].into_iter().chain(projects) {
+    for path in [user.path(".claude/settings.json")].into_iter().chain(projects) {
         let settings = read_json(&path, layout).unwrap_or_default();
         let entries = settings["enabledPlugins"].as_object().into_iter().flatten();
         switches.extend(entries.filter_map(|(id, on)| Some((id.clone(), on.as_bool()?))));

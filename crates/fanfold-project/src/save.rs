@@ -24,7 +24,7 @@ impl Project {
         let (project, user) = (self.layout.project(), self.layout.user());
         // A project's workflow may stand in for the user's. The other way round, it would never be found.
         let rivals = project.iter().chain(user.iter().filter(|_| keeper == Keeper::User));
-        let shelves: Vec<_> = rivals.flat_map(|place| FOLDERS.map(|folder| place.folder.join(folder))).collect();
+        let shelves: Vec<_> = rivals.flat_map(|place| FOLDERS.map(|folder| place.path(folder))).collect();
         let is_shelved = |path: &Path| shelves.iter().any(|shelf| path.starts_with(shelf));
         let taken = |cause| ScriptError::new(cause).with_hint("choose another name, or remove that file first");
         if let Some(rival) = self.workflows().iter().find(|saved| saved.name == name && is_shelved(&saved.path)) {

@@ -7,14 +7,16 @@ use std::{
 
 use fancy_regex::Regex;
 use fanfold_core::{Ban, Hook, HookEvent, MCP_PREFIX, ScriptError, TOOLS, ToolRule, excerpt, shell_word};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     file::{Unreadable, read_text},
+    json::parse,
     layout::Layout,
 };
 
+pub(crate) const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const MOST_BYTES: usize = 4 << 20;
 const DEFAULT_HOOK_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -130,16 +132,11 @@ fn matched(matcher: &str) -> Option<(Vec<&'static str>, Option<String>)> {
 }
 
 /// The user's file, then the project's from the root down.
-pub(crate) fn gather(
-    layout: &Layout,
-    users_folder: Option<&Path>,
-    project_hooks: bool,
-) -> Result<Vec<SettingsFile>, ScriptError> {
-    let home = layout.user().map(|place| place.folder);
-    let users_folder = users_folder.map(Path::to_owned).or_else(|| Some(home.as_ref()?.join(".claude")));
-    let mut places: Vec<_> = users_folder.into_iter().map(|root| (root.join("settings.json"), root, true)).collect();
+pub(crate) fn gather(layout: &Layout, project_hooks: bool) -> Result<Vec<SettingsFile>, ScriptError> {
+    let mut places: Vec<_> =
+        layout.users_claude().into_iter().map(|root| (root.join("settings.json"), root, true)).collect();
     for place in layout.project().into_iter().rev() {
-        for name in [".claude/settings.json", ".claude/settings.local.json"] {
+        for name in PROJECT_FILES {
             let path = place.folder.join(name);
             if places.iter().all(|known| known.0 != path) {
                 places.push((path, place.folder.clone(), false));
@@ -257,25 +254,4 @@ impl SettingsFile {
 fn quoted(word: &str) -> String {
     const FOLDER: &str = "${CLAUDE_PROJECT_DIR}";
     word.split(FOLDER).map(shell_word).collect::<Vec<_>>().join(&format!("\"{FOLDER}\""))
-}
-
-pub(crate) fn parse<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
-    if text.trim().is_empty() {
-        return Ok(T::default());
-    }
-    serde_json::from_str(text).map_err(|error| {
-        let (message, place) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
-        // The line itself is not quoted, since it may hold a key.
-        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
-        let cause = match (error.is_syntax(), rest.chars().next(), message.trim_end_matches(&place)) {
-            (true, Some('/' | '#'), _) => "JSON has no comments; take this one out".into(),
-            (true, Some('`'), _) => "a Markdown fence is no part of JSON; take it out".into(),
-            (true, _, "expected value") => {
-                format!("what starts in column {} is not JSON; text needs double quotes", error.column())
-            }
-            (.., message) => excerpt(message, 300),
-        };
-        format!("line {}: {cause}", error.line())
-    })
 }

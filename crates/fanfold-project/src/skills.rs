@@ -33,7 +33,7 @@ impl Skills {
     pub(crate) fn gather(layout: &Layout) -> Self {
         let mut search = Search { layout, found: Vec::new(), warnings: Vec::new() };
         for place in layout.user().into_iter().chain(layout.project()) {
-            search.shelf(&place.folder.join(FOLDER), &place.reach, None);
+            search.shelf(&place.path(FOLDER), &place.reach, None);
         }
         for plugin in &layout.plugins().enabled {
             // A manifest's skills add to those in the usual folder, and it may name a single skill's.

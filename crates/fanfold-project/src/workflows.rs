@@ -38,10 +38,6 @@ pub struct SavedWorkflow {
 }
 
 impl SavedWorkflow {
-    pub fn is_bundled(&self) -> bool {
-        self.shown_as.starts_with(BUNDLED)
-    }
-
     fn new(name: String, path: PathBuf, shown_as: String, script: &Result<Script, ScriptError>) -> Self {
         let meta = script.as_ref().ok().map(|script| &script.meta);
         Self {
@@ -96,7 +92,7 @@ impl Workflows {
     pub fn new(layout: &Layout) -> Self {
         let shelves = layout.nearest_first().into_iter().flat_map(|place| {
             FOLDERS.map(|folder| Shelf {
-                folder: place.folder.join(folder),
+                folder: place.path(folder),
                 reach: place.reach.clone(),
                 entries: OnceLock::new(),
             })

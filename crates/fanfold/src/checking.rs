@@ -17,18 +17,13 @@ use crate::{
 
 /// Lints and rehearses a script, given as `Script::parse` gives it. One that did not parse, or that `args` do not fit,
 /// has that as its finding. With no `args`, some are made up. [`ui::check`](crate::ui::check) puts the report in words.
-pub async fn check(site: &Site, script: Result<&Script, &ScriptError>, args: Option<&Value>) -> Result<Report> {
-    check_under(&Settings::default(), site, script, args).await
-}
-
-/// The same, for a run whose flags choose its models.
-pub async fn check_under(
+pub async fn check(
     settings: &Settings,
     site: &Site,
     script: Result<&Script, &ScriptError>,
     args: Option<&Value>,
 ) -> Result<Report> {
-    for (name, location) in site.layers.user.iter().chain(&site.layers.project).flat_map(|layer| &layer.rules) {
+    for (name, location) in site.layers.all().flat_map(|layer| &layer.rules) {
         if Rule::named(name).is_none() {
             let error = ScriptError::new(format!("there is no rule `{name}`")).with_hint(Rule::correction(name));
             return Err(ScriptError { location: Some(location.clone()), ..error }.into());

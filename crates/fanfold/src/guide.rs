@@ -1,12 +1,13 @@
 //! The guide to writing workflows, and its form as a skill for coding agents.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use fanfold_core::Digest;
+
+use crate::{machine::moved_folder, store};
 
 pub const TEXT: &str = include_str!("../guide.md");
 
@@ -34,8 +35,7 @@ impl Reader {
             Self::Claude => ("CLAUDE_CONFIG_DIR", ".claude"),
             Self::Codex => ("CODEX_HOME", ".codex"),
         };
-        let moved = std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
-        moved.unwrap_or_else(|| home.join(usual))
+        moved_folder(variable).unwrap_or_else(|| home.join(usual))
     }
 
     pub fn skill_path(self, home: &Path) -> PathBuf {
@@ -57,9 +57,7 @@ pub fn install(path: &Path) -> io::Result<()> {
     }
     let folder = path.parent().expect("a skill is in a folder");
     fs::create_dir_all(folder).map_err(io::Error::other)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(sealed(&format!("{FRONT_MATTER}\n{TEXT}\n")).as_bytes())?;
-    file.persist(path).map(drop).map_err(io::Error::from)
+    store::replace(path, sealed(&format!("{FRONT_MATTER}\n{TEXT}\n")).as_bytes())
 }
 
 fn sealed(text: &str) -> String {

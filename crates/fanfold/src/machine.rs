@@ -31,7 +31,7 @@ impl Machine {
         let home = env::home_dir().filter(|home| home.is_absolute());
         let own_folder = |xdg, linux, macos| {
             let usual = || Some(home.as_ref()?.join(if cfg!(target_os = "macos") { macos } else { linux }));
-            Some(variable(xdg).filter(|path| path.is_absolute()).or_else(usual)?.join("fanfold"))
+            Some(moved_folder(xdg).or_else(usual)?.join("fanfold"))
         };
         let state = variable("FANFOLD_HOME")
             .map(|path| cwd.join(path))
@@ -60,6 +60,11 @@ impl Machine {
             Err(_) => in_home().as_deref().unwrap_or(path).display().to_string(),
         }
     }
+}
+
+/// Where this variable has moved a folder from its usual place. A relative path would let a project supply it.
+pub fn moved_folder(name: &str) -> Option<PathBuf> {
+    variable(name).filter(|path| path.is_absolute())
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

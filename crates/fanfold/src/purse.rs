@@ -2,19 +2,15 @@
 //!
 //! A leg draws its allowance before it starts. Once it is over, it counts at what its journal says that it spent.
 
-use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, time::Duration};
+use std::path::Path;
 
 use fanfold_core::{Cost, Ending, Pause, RunState};
 use fanfold_engine::wall_clock;
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use crate::{
-    error::{CommandError, Result},
-    runs::RunFolder,
-};
+use crate::{error::Result, runs::RunFolder, store::database};
 
 const DAY_MS: u64 = 24 * 3_600_000;
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 /// `cost` is the allowance until `ended_at` is set. `before` is what the run's earlier legs had spent.
 const TABLE: &str = "CREATE TABLE IF NOT EXISTS legs (run TEXT NOT NULL, before REAL NOT NULL, cost REAL NOT NULL, \
@@ -114,25 +110,4 @@ fn settle(connection: &Connection, is_over: impl Fn(&RunFolder) -> bool) -> Resu
     let (spent, under_way, oldest): (f64, u32, Option<i64>) =
         connection.query_row(sql, [since], |row| row.try_into())?;
     Ok(Balance { spent: spent.into(), under_way: under_way as usize, refills_at: oldest.map(|at| at as u64 + DAY_MS) })
-}
-
-/// A small database that several processes use, made if it is not there.
-pub fn database(folder: &Path, name: &str, table: &str) -> Result<Connection> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| unwritable(folder, &error))?;
-    let connection = Connection::open(folder.join(name))?;
-    connection.busy_timeout(LOCK_PATIENCE)?;
-    connection.execute_batch(table)?;
-    Ok(connection)
-}
-
-const REMEDY: &str = "free some space, or set FANFOLD_HOME to a folder that you can write";
-
-pub fn unwritable(path: &Path, error: &std::io::Error) -> CommandError {
-    CommandError::failed(format!("cannot write {}: {error}", path.display()), REMEDY)
-}
-
-impl From<rusqlite::Error> for CommandError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::failed(format!("the record that runs share cannot be used: {error}"), REMEDY)
-    }
 }

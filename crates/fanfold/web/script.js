@@ -17,7 +17,7 @@ export function scriptView() {
   return {
     element,
     async draw(run) {
-      if (!outdated(element, [run.id, run.resumes.length])) return
+      if (!outdated(element, [run.id, run.resumes.length, run.drafting && run.status])) return
       fill(element, await fetchScript(run.id).then(scriptCards, error => [h('p', 'empty', error.message)]))
     },
   }

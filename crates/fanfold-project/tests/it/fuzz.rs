@@ -58,7 +58,7 @@ fn settings() {
         "disabledMcpjsonServers": ["lab"],
         "disableAllHooks": false,
     });
-    let read = |project: &Project| project.settings(None, true);
+    let read = |project: &Project| project.settings(true);
     is_read_or_named(".claude/settings.json", &format!("{settings:#}"), read);
 }
 

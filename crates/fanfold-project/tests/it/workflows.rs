@@ -17,7 +17,11 @@ fn failure<T>(result: Result<T, ScriptError>) -> ScriptError {
 }
 
 fn saved_in(project: &fanfold_project::Project) -> Vec<fanfold_project::SavedWorkflow> {
-    project.workflows().into_iter().filter(|workflow| !workflow.is_bundled()).collect()
+    project
+        .workflows()
+        .into_iter()
+        .filter(|workflow| !workflow.shown_as.starts_with(fanfold_project::BUNDLED))
+        .collect()
 }
 
 #[test]

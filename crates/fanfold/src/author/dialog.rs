@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{listing, review::Review};
-use crate::{helm::Helm, ui::Ui};
+use crate::{launch::Helm, ui::Ui};
 
 pub enum Choice {
     Run,

@@ -6,7 +6,6 @@ use std::{
 };
 
 use fanfold_core::{Ending, Pause, RunState};
-use fanfold_script::Script;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -101,12 +100,8 @@ return answer.value
     }
 }
 
-/// The script of a run that is still drafting.
-pub fn drafted_script(run: &RunFolder, state: &RunState) -> Result<Script> {
-    let (Some(launch), Some(draft)) = (&state.launch, Draft::of(state)) else {
-        let remedy = format!("let the author finish, with `fanfold resume {}` if it has stopped", run.id);
-        return Err(CommandError::refused(format!("run {} has no draft yet", run.id), remedy));
-    };
-    let path = draft.keep(&Brief::recall(launch, &run.journal()?)?, run)?;
-    Ok(fanfold_project::load_script(&path, &path.display().to_string())?)
+/// The file of the draft that a run waits with, if it does.
+pub fn waiting_draft(run: &RunFolder, state: &RunState) -> Result<Option<PathBuf>> {
+    let (Some(launch), Some(draft)) = (&state.launch, Draft::of(state)) else { return Ok(None) };
+    draft.keep(&Brief::recall(launch, &run.journal()?)?, run).map(Some)
 }

@@ -18,7 +18,7 @@ use brief::MOST_REPAIRS;
 pub use brief::{Brief, Size};
 use dialog::Choice;
 use draft::Draft;
-pub use draft::drafted_script;
+pub use draft::waiting_draft;
 use fanfold_core::{Level, RunState, Settings, excerpt};
 use fanfold_models::{ProgramKind, Wanted};
 use fanfold_script::Script;
@@ -27,13 +27,9 @@ use review::Review;
 use serde_json::{Value, json};
 
 use crate::{
-    commands::detach,
     error::{CommandError, Result, exit_code},
-    helm::Helm,
-    input::ArgsInput,
-    launch::Order,
-    options::OutputFlags,
-    revisit::Revisit,
+    flags::{ArgsInput, OutputFlags},
+    launch::{Helm, Order, Revisit},
     runs::{RunFolder, RunLock},
     site::Site,
     ui::{Paint, Ui, check, clean, clean_line, format::count},
@@ -71,7 +67,8 @@ impl Drafting<'_> {
         let code = match verdict {
             Verdict::Approved(order) => {
                 notifier.finish(ui).await;
-                return self.launch(*order, lock).await;
+                let opened = order.open(&self.run)?;
+                return order.start(&self.run, lock, opened, self.output, ui).await;
             }
             Verdict::Left(review) => self.leave(&state, &review),
             Verdict::Unwritten => {
@@ -196,9 +193,8 @@ impl Drafting<'_> {
         // So that `runs` tells one draft from another.
         let name = format!("draft: {}", excerpt(&self.brief.task, TITLE_CHARACTERS));
         order.script = Script::parse(&order.script.file, &order.script.renamed(&name)?)?;
-        let (router, journal) = (order.router()?, self.run.journal()?);
-        let past = journal.past()?;
-        let state = order.legs(&self.run, (journal, past, router), helm, self.output, self.ui).await?;
+        let opened = order.open(&self.run)?;
+        let state = order.legs(&self.run, opened, helm, self.output, self.ui).await?;
         // A launch fixes some of them, such as the provider.
         if let Some(launch) = &state.launch {
             self.settings = launch.settings.clone();
@@ -230,16 +226,6 @@ impl Drafting<'_> {
             settings: Settings { drafting: false, ..self.settings.clone() },
             revisit: Revisit::default(),
         }
-    }
-
-    async fn launch(&self, order: Order, lock: RunLock) -> Result<ExitCode> {
-        let Self { run, ui, output, .. } = self;
-        let (router, journal) = (order.router()?, run.journal()?);
-        let past = journal.past()?;
-        if output.detach {
-            return detach::detach(&order, run, lock, (journal, past, router), *output, ui);
-        }
-        order.carry_out(run, lock, (journal, past, router), *output, ui).await
     }
 
     /// The run stays paused.

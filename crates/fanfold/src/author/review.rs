@@ -7,7 +7,7 @@ use fanfold_core::{Level, ScriptError, Settings};
 use fanfold_script::Script;
 use serde_json::{Map, Value};
 
-use crate::{checking, error::Result, input::ArgsInput, site::Site};
+use crate::{checking, error::Result, flags::ArgsInput, site::Site};
 
 pub struct Review {
     pub path: PathBuf,
@@ -40,7 +40,7 @@ impl Review {
             }
         }
         let args = over(&defaults, given.clone());
-        let mut report = checking::check_under(settings, site, script.as_ref(), Some(&args)).await?;
+        let mut report = checking::check(settings, site, script.as_ref(), Some(&args)).await?;
         if let Some(forced) = &settings.force_model {
             report.shape.rows.iter_mut().for_each(|row| row.model.clone_from(forced));
         }

@@ -7,10 +7,8 @@ use fanfold_core::{RunState, Settings};
 use crate::{
     author::{Brief, Drafting, Size, author_order},
     error::{CommandError, Result},
-    input::ArgsInput,
+    flags::{ArgsInput, NotifyFlag, OutputFlags, SettingsFlags},
     machine::Machine,
-    notify::NotifyFlag,
-    options::{OutputFlags, SettingsFlags},
     runs::Runs,
     site::Site,
     ui::Ui,
@@ -55,7 +53,7 @@ pub async fn author(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     }
     let settings = args.settings.apply(Settings::default());
     let site = Site::open(machine, &machine.cwd, &settings, ui)?;
-    let template = args.from.map(|name| super::run::load(&name, &site)).transpose()?;
+    let template = args.from.map(|name| site.script(&name)).transpose()?;
     let model = args.author.or_else(|| settings.model.clone()).unwrap_or_else(|| AUTHOR_MODEL.into());
     let router = author_order(site.clone(), settings.clone()).router()?;
     router.check(&model).map_err(|cause| CommandError::refused(cause, "correct --author"))?;

@@ -7,7 +7,7 @@ use fanfold_core::{Level, Settings};
 use crate::{
     checking,
     error::{FAILED, Result},
-    input::TextOrArgs,
+    flags::TextOrArgs,
     machine::Machine,
     site::Site,
     ui::{self, Ui},
@@ -35,7 +35,7 @@ pub struct Args {
 pub async fn check(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let settings = Settings { dry_run: true, config_from: args.config_from, ..Settings::default() };
     let site = Site::open(machine, &machine.cwd, &settings, ui)?;
-    let script = match super::run::load(&args.workflow, &site) {
+    let script = match site.script(&args.workflow) {
         Ok((_, script)) => Ok(script),
         // A fault in the script is a finding, and a script that is not there is bad usage.
         Err(error) if error.detail.location.is_some() => Err(error.detail),
@@ -45,7 +45,7 @@ pub async fn check(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         Ok(script) if args.input.is_given() => args.input.resolve(script)?,
         _ => None,
     };
-    let report = checking::check(&site, script.as_ref(), given.as_ref()).await?;
+    let report = checking::check(&settings, &site, script.as_ref(), given.as_ref()).await?;
     if args.json {
         ui.print_json(&report)?;
     } else {

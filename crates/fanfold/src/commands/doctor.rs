@@ -9,12 +9,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    config::Layers,
     error::{FAILED, Result},
     machine::Machine,
     runs::RunFolder,
-    site::{Site, mcp_files, project_at, settings_files},
-    trust::Powers,
+    site::{Layers, Powers, Site, mcp_files, project_at, settings_files},
     ui::{Table, Ui, clean_line},
 };
 

@@ -8,8 +8,10 @@ use fanfold_workspace::{GitError, Pool};
 
 use crate::{
     error::{CommandError, Result},
+    flags::values::age,
     machine::Machine,
     runs::{RunFolder, Runs},
+    site::pinned,
     ui::{Ui, format},
 };
 
@@ -55,7 +57,7 @@ pub async fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         deleted += 1;
     }
     if !named && !args.dry_run {
-        crate::pinned::sweep(machine, args.older_than);
+        pinned::sweep(machine, args.older_than);
     }
     let mut runs = format::count(deleted, "run");
     if !named {
@@ -103,14 +105,4 @@ fn is_garbage(run: &RunFolder, args: &Args) -> bool {
         Ok(None) => true,
         Err(_) => false,
     }
-}
-
-pub(super) fn age(text: &str) -> Result<Duration, &'static str> {
-    let units = [("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400), ("w", 604_800)];
-    let seconds =
-        units.iter().find_map(|(unit, seconds)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(*seconds));
-    seconds
-        .or((text == "0").then_some(0))
-        .map(Duration::from_secs)
-        .ok_or("give a number and s, m, h, d or w, such as 7d")
 }

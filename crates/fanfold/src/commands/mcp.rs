@@ -7,10 +7,9 @@ use rmcp::{ServiceExt, service::ServerInitializeError};
 
 use crate::{
     error::{CommandError, Result},
+    flags::{NotifyFlag, SettingsFlags},
     machine::Machine,
     mcp::Server,
-    notify::NotifyFlag,
-    options::SettingsFlags,
     ui::Ui,
 };
 

@@ -4,7 +4,6 @@ mod answer;
 mod author;
 mod check;
 mod completions;
-pub mod detach;
 mod doctor;
 mod gc;
 mod guide;
@@ -21,12 +20,13 @@ mod steer;
 mod trust;
 mod types;
 mod watch;
+mod watchdog;
 mod web;
 mod worker;
 
 use std::process::ExitCode;
 
-use crate::{error::Result, machine::Machine, ui::Ui};
+use crate::{error::Result, launch::detach, machine::Machine, ui::Ui};
 
 /// Runs dynamic workflows: short JavaScript scripts that direct many LLM agents.
 #[derive(clap::Parser)]
@@ -89,11 +89,11 @@ enum Command {
     /// Print a script that completes fanfold's commands in a shell
     Completions(completions::Args),
     #[command(name = series::KEEPER, hide = true)]
-    Keeper(detach::Args),
+    Keeper(watchdog::Args),
     #[command(name = detach::WATCHDOG, hide = true)]
-    Watchdog(detach::Args),
-    #[command(name = detach::RUNNER, hide = true)]
-    Runner(detach::Args),
+    Watchdog(watchdog::Args),
+    #[command(name = watchdog::RUNNER, hide = true)]
+    Runner(watchdog::Args),
 }
 
 impl Cli {
@@ -124,8 +124,8 @@ impl Cli {
             Command::Types => types::types(ui),
             Command::Completions(args) => completions::completions(&args, ui),
             Command::Keeper(args) => series::keeper(args, machine, ui).await,
-            Command::Watchdog(args) => detach::watchdog(args, machine, ui).await,
-            Command::Runner(args) => detach::runner(args, machine, ui).await,
+            Command::Watchdog(args) => watchdog::watchdog(args, machine, ui).await,
+            Command::Runner(args) => watchdog::runner(args, machine, ui).await,
             Command::Worker(args) => worker::worker(args, machine, ui).await,
         }
     }

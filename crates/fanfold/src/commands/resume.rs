@@ -4,16 +4,12 @@ use std::process::ExitCode;
 
 use fanfold_core::{CallId, Policy};
 
-use super::detach;
 use crate::{
     author::{Brief, Drafting},
     error::{CommandError, Result},
-    input::ArgsInput,
-    launch::Order,
+    flags::{ArgsInput, NotifyFlag, OutputFlags, SettingsFlags},
+    launch::{Opened, Order, Revisit},
     machine::Machine,
-    notify::NotifyFlag,
-    options::{OutputFlags, SettingsFlags},
-    revisit::Revisit,
     runs::{Runs, find_call},
     series::Series,
     site::Site,
@@ -116,10 +112,7 @@ pub async fn resume(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
         order.settle_needs(args.output, ui)?;
     }
     match lock {
-        Some(lock) if args.output.detach => {
-            detach::detach(&order, &run, lock, (journal, past, router), args.output, ui)
-        }
-        Some(lock) => order.carry_out(&run, lock, (journal, past, router), args.output, ui).await,
+        Some(lock) => order.start(&run, lock, Opened { journal, past, router }, args.output, ui).await,
         None => {
             let state = past.state.clone();
             let leg = order.leg(past, &router);

@@ -6,14 +6,13 @@ use fanfold_core::Membership;
 use fanfold_engine::{Command, wall_clock};
 use serde_json::json;
 
-use super::detach;
+use super::watchdog;
 use crate::{
     error::{CommandError, Result},
-    launch::Order,
+    flags::{OutputFlags, values::period},
+    launch::{Order, detach},
     machine::Machine,
-    notify::Notify,
-    options::OutputFlags,
-    runs::control,
+    runs::{Notify, control},
     series::{self, Plan, Series, Standing},
     ui::{Table, Ui, clean_line, format},
 };
@@ -82,7 +81,7 @@ pub async fn start(
 }
 
 /// A detached series, whose lock is its standard input.
-pub async fn keeper(args: detach::Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
+pub async fn keeper(args: watchdog::Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     series::keep(&Series { folder: args.folder() }, false, machine, ui).await
 }
 
@@ -143,10 +142,6 @@ pub async fn stop(id: Option<&str>, machine: &Machine, ui: &Ui) -> Result<bool> 
     series.folder.wait_until_ended();
     ui.say(&format!("The series {} is stopped.", series.id()));
     Ok(true)
-}
-
-fn period(text: &str) -> Result<Duration, &'static str> {
-    super::gc::age(text).ok().filter(|period| !period.is_zero()).ok_or("give a number and s, m, h, d or w, such as 30m")
 }
 
 /// An empty one, as from a variable that is not set, would exit with 0.

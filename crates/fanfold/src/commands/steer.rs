@@ -7,8 +7,8 @@ use fanfold_core::CallId;
 use super::{resume, series};
 use crate::{
     error::Result,
+    flags::OutputFlags,
     machine::Machine,
-    options::OutputFlags,
     runs::{RunFolder, Runs, find_call, steer},
     ui::Ui,
 };

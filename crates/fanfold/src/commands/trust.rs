@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
-    site::{mcp_files, project_from, settings_files},
-    trust::Powers,
+    site::{Powers, mcp_files, project_from, settings_files},
     ui::Ui,
 };
 

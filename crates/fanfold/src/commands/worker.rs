@@ -1,9 +1,8 @@
 //! `fanfold worker`.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
@@ -19,12 +18,12 @@ use tokio::{
 };
 
 use crate::{
-    config::Layers,
     error::{CommandError, Result},
+    flags::values::{folder, variable_name},
     launch::make_room_for,
     machine::Machine,
-    options::{folder, variable_name},
-    site::{Site, project_at},
+    site::{Layers, Site, project_at},
+    store,
     ui::Ui,
     workers::{Ceiling, Premises},
 };
@@ -83,7 +82,7 @@ pub async fn worker(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     let name = format!("{}-{}", host_name(), std::process::id());
     let (folder, _lock) = take_folder(&machine.state.join("workers")).map_err(|error| {
         let cause = format!("cannot make a folder for the worker in {}: {error}", machine.state.display());
-        CommandError::failed(cause, "free some space, or set FANFOLD_HOME to a folder that you can write")
+        CommandError::failed(cause, store::REMEDY)
     })?;
     ui.say(&format!("Models: {}", router.describe()));
     if sandbox == Sandbox::ReadOnly {
@@ -123,7 +122,7 @@ fn host_name() -> String {
 
 /// Makes a folder that is this worker's for as long as it holds the lock, and deletes those of workers that were killed.
 fn take_folder(parent: &Path) -> io::Result<(PathBuf, File)> {
-    DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+    store::private_folder(parent)?;
     let turn = File::open(parent)?;
     turn.lock()?;
     for folder in fs::read_dir(parent)?.flatten().map(|entry| entry.path()) {

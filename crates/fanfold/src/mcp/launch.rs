@@ -10,13 +10,11 @@ use super::{
 };
 use crate::{
     checking,
-    commands::detach,
     error::{CommandError, Result},
-    launch::Order,
-    purse::unwritable,
-    revisit::Revisit,
+    launch::{Order, Revisit, detach},
     runs::{RunFolder, Runs},
     site::Site,
+    store::unwritable,
     ui::{self, Paint},
 };
 
@@ -25,7 +23,7 @@ impl Server {
         let settings = Settings { dry_run: true, ..self.settings.clone() };
         let site = Site::open(&self.machine, &self.machine.cwd, &settings, &self.ui)?;
         let (_, script) = request.load(&site)?.ok_or_else(no_script)?;
-        let report = checking::check(&site, Ok(&script), request.args(&script)?.as_ref()).await?;
+        let report = checking::check(&settings, &site, Ok(&script), request.args(&script)?.as_ref()).await?;
         Ok(ui::check::report(Paint::PLAIN, &report))
     }
 
@@ -38,7 +36,7 @@ impl Server {
         let resumed = request.resume_from_run_id.as_deref().filter(|id| !id.is_empty()).map(|id| self.find(id));
         let resumed = resumed.transpose()?.map(|run| run.lock().map(|lock| (run, lock))).transpose()?;
         let mut order = Order { revisit, ..self.order(&request, resumed.as_ref().map(|(run, _)| run))? };
-        let report = checking::check(&order.site, Ok(&order.script), order.args.as_ref()).await?;
+        let report = checking::check(&order.settings, &order.site, Ok(&order.script), order.args.as_ref()).await?;
         let findings = ui::check::findings(Paint::PLAIN, &report.findings);
         if report.count(Level::Error) > 0 {
             let cause = format!("the script has errors, so nothing was started\n\n{findings}\n");

@@ -23,9 +23,8 @@ use serde_json::{Map, Value};
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
-    notify::Notify,
     purse::Purse,
-    runs::{RunFolder, Runs},
+    runs::{Notify, RunFolder, Runs},
     ui::{self, Paint, Ui},
 };
 

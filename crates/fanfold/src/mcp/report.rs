@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{Server, tools};
 use crate::{
     error::{CommandError, Result},
-    purse::unwritable,
     runs::{RunFolder, Runs, Standing, find_call},
     site::project_from,
+    store::unwritable,
     ui::{self, format},
 };
 

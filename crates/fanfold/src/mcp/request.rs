@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     error::{CommandError, Result},
-    input::ArgsInput,
+    flags::ArgsInput,
     purse::Balance,
     runs::RunFolder,
     site::Site,

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{Server, refuse_inside_a_run, request::Request, tools};
 use crate::{
     error::{CommandError, Result},
+    launch::Revisit,
     purse::committed,
-    revisit::Revisit,
     runs::{RunFolder, find_call, steer},
     ui,
 };

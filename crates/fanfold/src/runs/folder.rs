@@ -38,6 +38,18 @@ pub struct Overview {
 }
 
 impl Overview {
+    pub fn of(state: &RunState) -> Option<Self> {
+        let launch = state.launch.clone()?;
+        let mut agents = state.counts();
+        // Each draft has a leg to itself, and one that only records new flags has no call.
+        if launch.settings.drafting {
+            agents = AgentCounts::default();
+            state.all_calls().for_each(|call| agents.add(call));
+        }
+        let (started_at, last_at) = (state.first_at, state.last_at);
+        Some(Self { launch, started_at, last_at, status: state.status(), agents, cost: state.ledger.billed })
+    }
+
     pub fn to_json(&self, id: &str) -> serde_json::Value {
         let Self { launch, started_at, status, agents, cost, .. } = self;
         serde_json::json!({
@@ -125,19 +137,13 @@ impl RunFolder {
     pub fn overview(&self) -> Result<Option<Overview>> {
         let Some((first, last)) = self.journal()?.bookends()? else { return Ok(None) };
         let Event::Launched(launch) = first.event else { return Ok(None) };
-        let latest = if launch.settings.drafting { self.state()?.launch } else { None };
-        let (status, agents, cost) = match last.event {
-            Event::Finished { status, agents, cost, .. } => (status, agents, cost),
-            _ => self.state().map(|state| (state.status(), state.counts(), state.ledger.billed))?,
-        };
-        Ok(Some(Overview {
-            launch: latest.unwrap_or(*launch),
-            started_at: first.at,
-            last_at: last.at,
-            status,
-            agents,
-            cost,
-        }))
+        Ok(match last.event {
+            _ if launch.settings.drafting => Overview::of(&self.state()?),
+            Event::Finished { status, agents, cost, .. } => {
+                Some(Overview { launch: *launch, started_at: first.at, last_at: last.at, status, agents, cost })
+            }
+            _ => Overview::of(&self.state()?).map(|overview| Overview { launch: *launch, ..overview }),
+        })
     }
 
     /// Returns how many bytes that freed.

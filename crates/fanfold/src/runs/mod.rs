@@ -5,28 +5,26 @@ pub mod control;
 mod folder;
 mod follow;
 mod lookup;
+mod notify;
 mod script;
 mod standing;
 pub mod steer;
 pub mod transcript;
 
-use std::{
-    cmp::Reverse,
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
-    path::PathBuf,
-};
+use std::{cmp::Reverse, fs, path::PathBuf};
 
 pub use clock::Clock;
 use fanfold_engine::Journal;
 pub use folder::{Overview, RunFolder, RunLock};
 pub use follow::Follower;
 pub use lookup::find_call;
+pub use notify::{Notifier, Notify};
 pub use standing::{Pace, Stance, Standing, elapsed};
 
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
+    store,
 };
 
 /// No letters that look like digits. Ids are random from the first character, so a short prefix names one.
@@ -47,10 +45,9 @@ impl Runs {
         let id: String =
             (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect();
         let run = RunFolder::at(self.root.join(id));
-        // Transcripts hold whatever agents read, so only the user may see them.
-        DirBuilder::new().recursive(true).mode(0o700).create(&run.path).map_err(|error| {
+        store::private_folder(&run.path).map_err(|error| {
             let cause = format!("cannot make a folder for the run in {}: {error}", self.root.display());
-            CommandError::failed(cause, "free some space, or set FANFOLD_HOME to a folder that you can write")
+            CommandError::failed(cause, store::REMEDY)
         })?;
         let prepare = || Ok((run.lock()?, Journal::create(&run.journal_path())?));
         let (lock, journal) = prepare().inspect_err(|_: &CommandError| drop(run.remove()))?;

@@ -3,7 +3,10 @@
 use fanfold_script::Script;
 
 use super::RunFolder;
-use crate::error::{CommandError, Result};
+use crate::{
+    author::waiting_draft,
+    error::{CommandError, Result},
+};
 
 impl RunFolder {
     /// As its latest leg ran it, whatever has become of the file. Before `do` launches one, its draft.
@@ -13,7 +16,11 @@ impl RunFolder {
         let state = self.state()?;
         let launch = state.launch.as_ref().ok_or_else(never_began)?;
         if launch.settings.drafting {
-            return crate::author::drafted_script(self, &state);
+            let path = waiting_draft(self, &state)?.ok_or_else(|| {
+                let remedy = format!("let the author finish, with `fanfold resume {}` if it has stopped", self.id);
+                CommandError::refused(format!("run {} has no draft yet", self.id), remedy)
+            })?;
+            return Ok(fanfold_project::load_script(&path, &path.display().to_string())?);
         }
         Ok(Script::parse(&launch.name, &self.journal()?.text(launch.script)?)?)
     }

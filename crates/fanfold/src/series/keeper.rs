@@ -3,31 +3,29 @@
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use fanfold_core::{Cost, Ending, Pause};
+use fanfold_core::{Cost, Ending, Launch, Pause, RunState, ScriptError};
 use fanfold_engine::wall_clock;
 use fanfold_script::Script;
 
 use super::{
     PLAN, Plan, STANDING, Series, Standing,
     goal::{self, Verdict},
-    turn::stop_request,
+    turn::WAITING,
 };
 use crate::{
-    commands::detach,
     error::{CommandError, FAILED, INTERRUPTED, PAUSED, Result, exit_code},
-    helm::Helm,
-    launch::Order,
+    flags::OutputFlags,
+    launch::{Helm, Order, Revisit, detach},
     machine::Machine,
-    options::OutputFlags,
     purse::committed,
-    revisit::Revisit,
-    runs::{RunFolder, Runs, steer},
+    runs::{Notifier, RunFolder, Runs, steer},
     site::Site,
     ui::{Ui, clean, format},
 };
 
 /// Timers stand still while a laptop sleeps, so a long wait looks at the clock this often.
 const LONGEST_NAP: Duration = Duration::from_secs(20);
+const GOAL_MISSED: &str = "it has reached its count, and the goal is not met";
 
 struct Keeper<'a> {
     series: &'a Series,
@@ -59,7 +57,7 @@ pub async fn keep(series: &Series, json: bool, machine: &Machine, ui: &Ui) -> Re
     let mut keeper = Keeper { series, plan, standing, machine, ui: &ui.unattended(), json, current: None };
     let end = tokio::select! {
         end = keeper.repeat() => end,
-        () = stop_request(&mut helm.controls) => Ok(("it was stopped", INTERRUPTED.into())),
+        () = helm.stop_request(&WAITING) => Ok(("it was stopped", INTERRUPTED.into())),
     };
     if let Some(run) = keeper.current.take()
         && steer::stop(&run, None).await.is_ok()
@@ -67,7 +65,12 @@ pub async fn keep(series: &Series, json: bool, machine: &Machine, ui: &Ui) -> Re
         drop(tokio::task::spawn_blocking(move || run.wait_until_ended()).await);
     }
     let why = end.as_ref().map_or_else(|error| &*error.detail.message, |(why, _)| why);
-    series.write(STANDING, &Standing { ending: Some(why.to_owned()), next_at: None, ..keeper.standing })?;
+    (keeper.standing.ending, keeper.standing.next_at) = (Some(why.to_owned()), None);
+    let written = series.write(STANDING, &keeper.standing);
+    if end.is_err() || why == GOAL_MISSED {
+        keeper.notify_of_failure(why).await;
+    }
+    written?;
     let (why, code) = end?;
     ui.say(&format!("The series {} has ended: {why}.", series.id()));
     Ok(code)
@@ -85,8 +88,11 @@ impl Keeper<'_> {
             }
             if self.plan.count.is_some_and(|count| ticks >= count) {
                 let code = troubles.last().map_or(ExitCode::SUCCESS, |(_, code)| *code);
-                let unmet = ("it has reached its count, and the goal is not met", FAILED.into());
-                return Ok(if self.plan.goal.is_some() { unmet } else { ("it has reached its count", code) });
+                return Ok(if self.plan.goal.is_some() {
+                    (GOAL_MISSED, FAILED.into())
+                } else {
+                    ("it has reached its count", code)
+                });
             }
             let next = self.next().await?;
             // Ticks that were missed are not made up.
@@ -111,6 +117,17 @@ impl Keeper<'_> {
             troubles.retain(|(run, _)| *run != id);
             troubles.extend((code != ExitCode::SUCCESS).then_some((id, code)));
         }
+    }
+
+    /// No run tells of this, so the series is reported as one that failed.
+    async fn notify_of_failure(&self, why: &str) {
+        let (workspace, settings) = (self.standing.workspace.clone(), self.plan.settings.clone());
+        let mut state = RunState::default();
+        state.launch = Some(Launch { workspace, settings, ..Launch::default() });
+        state.ending = Some(Ending::Failed(ScriptError::new(format!("the series has ended: {why}"))));
+        let mut notifier = Notifier::new(&self.series.folder, self.plan.notify.clone());
+        notifier.send(&state);
+        notifier.finish(self.ui).await;
     }
 
     async fn sleep_until(&mut self, at: u64) -> Result<()> {

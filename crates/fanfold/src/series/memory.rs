@@ -13,7 +13,7 @@ use rusqlite::{Connection, params};
 use serde_json::Value;
 
 use super::Series;
-use crate::{error::Result, purse::database, runs::RunFolder};
+use crate::{error::Result, runs::RunFolder, store::database};
 
 /// A row is a step of `fanfold.once()`, in which `run` left the item `taken`, `handled` or `dropped`.
 const TABLE: &str = "PRAGMA journal_mode = WAL;

@@ -1,11 +1,11 @@
 //! Recurring runs. A series is a folder that outlasts its process: what it has handled and spent, and whose turn it is.
 
-pub mod goal;
+mod goal;
 mod keeper;
 mod memory;
 mod turn;
 
-use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::PathBuf};
+use std::{fs, io, path::PathBuf};
 
 use fanfold_core::{Cost, Digest, Settings};
 pub use keeper::keep;
@@ -16,9 +16,9 @@ pub use turn::Turn;
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
-    notify::Notify,
-    purse::{Purse, unwritable},
-    runs::{RunFolder, RunLock},
+    purse::Purse,
+    runs::{Notify, RunFolder, RunLock},
+    store::{self, unwritable},
 };
 
 const PLAN: &str = "plan.json";
@@ -88,7 +88,7 @@ impl Series {
     /// The right to start its runs.
     pub fn lock(&self) -> Result<RunLock> {
         let RunFolder { id, path } = &self.folder;
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| unwritable(path, &error))?;
+        store::private_folder(path).map_err(|error| unwritable(path, &error))?;
         let lock = self.folder.lock().map_err(|error| {
             if !self.folder.is_live() {
                 return error;
@@ -138,11 +138,7 @@ impl Series {
 
     fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let path = self.folder.path.join(name);
-        let replace = || {
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder.path)?;
-            file.write_all(&serde_json::to_vec(value)?)?;
-            file.persist(&path).map(drop).map_err(std::io::Error::from)
-        };
-        replace().map_err(|error| unwritable(&path, &error))
+        let json = serde_json::to_vec(value).map_err(io::Error::from);
+        json.and_then(|json| store::replace(&path, &json)).map_err(|error| unwritable(&path, &error))
     }
 }

@@ -7,8 +7,6 @@ use std::{
 };
 
 use fanfold_core::{Backend, RunState};
-use fanfold_engine::{Command, Control};
-use tokio::sync::mpsc;
 
 use super::{
     Series,
@@ -16,13 +14,16 @@ use super::{
 };
 use crate::{
     error::{CommandError, INTERRUPTED, Result},
-    launch::Order,
-    purse::{Purse, place, unwritable},
+    launch::{Helm, Order, Replies},
+    purse::{Purse, place},
     runs::RunFolder,
+    store::unwritable,
     ui::Ui,
 };
 
 const POLL: Duration = Duration::from_millis(50);
+pub(super) const WAITING: Replies =
+    Replies { to_stop: "stopping", to_others: "the run is waiting for its turn in its series" };
 
 pub struct Turn {
     _lock: File,
@@ -55,7 +56,7 @@ impl Turn {
     pub async fn take(
         order: &mut Order,
         (run, state): (&RunFolder, &RunState),
-        controls: &mut mpsc::UnboundedReceiver<Control>,
+        helm: &mut Helm,
         ui: &Ui,
     ) -> Result<Option<Self>> {
         let Some(membership) = order.settings.series.clone() else { return Ok(None) };
@@ -63,7 +64,7 @@ impl Turn {
         let mut purse = series.purse()?;
         let lock = tokio::select! {
             lock = series.quiet(ui) => lock?,
-            () = stop_request(controls) => {
+            () = helm.stop_request(&WAITING) => {
                 let (cause, remedy) = ("the run was stopped before its turn", format!("go on with `fanfold resume {}`", run.id));
                 return Err(CommandError { code: INTERRUPTED.into(), ..CommandError::refused(cause, remedy) });
             }
@@ -86,15 +87,4 @@ impl Drop for Turn {
     fn drop(&mut self) {
         drop(self.purse.settle(|_| true));
     }
-}
-
-/// Resolves on Ctrl-C, `fanfold stop` or `fanfold pause`.
-pub(super) async fn stop_request(controls: &mut mpsc::UnboundedReceiver<Control>) {
-    while let Some(Control { command, answer }) = controls.recv().await {
-        if matches!(command, Command::Stop(None) | Command::Pause(None)) {
-            return drop(answer.send(Ok("stopping".into())));
-        }
-        drop(answer.send(Err("the run is waiting for its turn in its series".into())));
-    }
-    std::future::pending().await
 }

@@ -73,7 +73,7 @@ fn phase(paint: Paint, name: &str, Tally { agents, running, usage, cost }: &Tall
         paint.bold(name),
         bar(paint, done as u64, agents.total as u64),
         format!("{done}/{}", agents.total),
-        paint.dim(&format!("{} tokens", format::tokens(usage.prompt_tokens() + usage.output_tokens))),
+        paint.dim(&format!("{} tokens", format::all_tokens(usage))),
         paint.dim(&cost.to_string()),
         paint.bad(&some(agents.failed, "failed")),
         paint.active(&some(*running, "running")),

@@ -10,12 +10,17 @@ pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub fn tokens(count: u64) -> String {
+fn tokens(count: u64) -> String {
     match count {
         ..1_000 => count.to_string(),
         1_000..999_950 => format!("{:.1}k", count as f64 / 1e3),
         _ => format!("{:.1}M", count as f64 / 1e6),
     }
+}
+
+/// In and out together.
+pub fn all_tokens(usage: &Usage) -> String {
+    tokens(usage.prompt_tokens() + usage.output_tokens)
 }
 
 pub fn bytes(count: u64) -> String {

@@ -28,7 +28,7 @@ pub use transcript::transcript_json;
 
 use crate::{
     error::{CommandError, Result},
-    options::OutputFlags,
+    flags::OutputFlags,
     runs::RunFolder,
 };
 
@@ -86,8 +86,7 @@ impl Ui {
     /// Anything but a yes is a no.
     pub fn confirm(&self, question: &str) -> bool {
         drop(write!(io::stderr(), "{} [y/N] ", self.err.bold(question)));
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+        read_line().is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes"))
     }
 
     pub fn note(&self, text: &str) {
@@ -125,6 +124,11 @@ impl Ui {
     pub fn summary(&self, id: &str, state: &RunState) {
         self.say(&summary::summary(self.err, id, state, self.err.interactive));
     }
+}
+
+/// What is typed at the terminal. `None` at the end of input.
+pub fn read_line() -> Option<String> {
+    io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
 }
 
 fn write_line(mut stream: impl Write, text: &str) -> io::Result<()> {

@@ -36,7 +36,7 @@ impl Ui {
                 format::title(call),
                 format::call_status(self.out, call),
                 clean_line(call.model.as_deref().unwrap_or_default(), 48),
-                format::tokens(call.usage.prompt_tokens() + call.usage.output_tokens),
+                format::all_tokens(&call.usage),
                 call.cost.to_string(),
                 format::call_time(call),
             ]);

@@ -1,6 +1,6 @@
 //! Styles and marks. Colours are the terminal's own, so they suit light and dark themes, and none carries meaning alone.
 
-use fanfold_core::{Status, Usage};
+use fanfold_core::Status;
 use ratatui::{style::Style, text::Span};
 
 use crate::{runs::Stance, ui::format};
@@ -48,10 +48,6 @@ pub fn status(status: Status, dry_run: bool) -> Span<'static> {
 /// In whole seconds, which is how often a clock is redrawn.
 pub fn clock(ms: u64) -> String {
     if ms < 60_000 { format!("{}s", ms / 1_000) } else { format::duration(ms) }
-}
-
-pub fn tokens(usage: &Usage) -> String {
-    format::tokens(usage.prompt_tokens() + usage.output_tokens)
 }
 
 /// Without the provider and the family, which most rows would repeat.

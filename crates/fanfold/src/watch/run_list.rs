@@ -2,7 +2,6 @@
 
 use std::{cell::OnceCell, collections::HashMap, time::SystemTime};
 
-use fanfold_core::RunState;
 use ratatui::{
     Frame,
     crossterm::event::KeyCode,
@@ -68,7 +67,7 @@ impl Entry {
         if polled.is_err() || !follower.is_live() {
             (self.follower, self.overview) = (None, OnceCell::new());
         } else if polled.is_ok_and(|changed| changed) {
-            self.overview = Ok(overview_of(follower.state())).into();
+            self.overview = Ok(Overview::of(follower.state())).into();
         } else {
             return false;
         }
@@ -102,17 +101,6 @@ impl Entry {
         let texts = [&*self.run.id, &launch.name, &status.to_string(), &launch.workspace.to_string_lossy()];
         texts.iter().any(|text| contains(text, query))
     }
-}
-
-fn overview_of(state: &RunState) -> Option<Overview> {
-    Some(Overview {
-        launch: state.launch.clone()?,
-        started_at: state.first_at,
-        last_at: state.last_at,
-        status: state.status(),
-        agents: state.counts(),
-        cost: state.ledger.billed,
-    })
 }
 
 impl RunList {

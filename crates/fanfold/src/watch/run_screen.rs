@@ -65,7 +65,7 @@ impl RunView {
         let left = name.into_iter().chain(["  ".into(), status, "  ".into(), id]).collect();
         let mut right = look::dotted([
             look::clock(self.clock.read(self.follower.is_live().then_some(now))).into(),
-            format!("{} tokens", look::tokens(&state.ledger.usage)).into(),
+            format!("{} tokens", format::all_tokens(&state.ledger.usage)).into(),
             Span::styled(format::cost(&state.ledger), look::BOLD),
         ]);
         let ceiling = Span::styled(format!(" of {}", launch.settings.max_cost), look::DIM);
@@ -178,7 +178,7 @@ fn phase_cells((scope, tally): &(Scope, Tally)) -> [Line<'static>; 6] {
     ];
     cells[1] = bar(tally);
     cells[2] = format!("{}/{total}", succeeded + failed).into();
-    cells[3] = Span::styled(look::tokens(&usage), look::DIM).into();
+    cells[3] = Span::styled(format::all_tokens(&usage), look::DIM).into();
     cells[4] = cost.to_string().into();
     cells[5] = remarks.into_iter().filter(|it| it.width() > 0).flat_map(|remark| [" ".into(), remark]).collect();
     cells
@@ -231,7 +231,7 @@ fn call_cells(call: &CallState, roster: Roster) -> [Line<'static>; 9] {
         figure(quiet.map(look::clock), if quiet >= Some(LONG_SILENCE_MS) { look::SLOW } else { look::DIM }),
         figure(elapsed(call, now).map(look::clock), if lag.is_some() { slow } else { look::PLAIN }),
         plain(look::model(call.model.as_deref().unwrap_or_default()), look::DIM).into(),
-        figure(has_spent.then(|| look::tokens(&call.usage)), look::DIM),
+        figure(has_spent.then(|| format::all_tokens(&call.usage)), look::DIM),
         figure(has_spent.then(|| call.cost.to_string()), look::PLAIN),
     ]
 }

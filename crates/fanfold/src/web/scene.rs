@@ -1,13 +1,14 @@
 //! One run as the page needs it, kept up to date.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fs, path::Path};
 
-use fanfold_core::{CallId, Digest, Event, Seq};
+use fanfold_core::{CallId, Digest, Event, Seq, decode_text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::timeline::Timeline;
 use crate::{
+    author::waiting_draft,
     error::{CommandError, Result},
     runs::{
         Follower, RunFolder,
@@ -46,13 +47,20 @@ impl Scene {
         Ok((self.follower.seq(), self.follower.is_live()))
     }
 
-    /// The script as the latest leg ran it.
+    /// The script as the latest leg ran it, or the draft that waits for approval, sound or not.
     pub fn script(&self, with_args: bool) -> Result<Value> {
         let Some(launch) = &self.follower.state().launch else { return Ok(Value::Null) };
+        let name = |path: &Path| path.file_name().map(|name| name.to_string_lossy().into_owned());
+        if let Some(path) = waiting_draft(self.follower.run(), self.follower.state())? {
+            let source = fs::read(&path).ok().and_then(|bytes| decode_text(&bytes)).ok_or_else(|| {
+                CommandError::failed(format!("cannot read {} as text", path.display()), "save it as UTF-8")
+            })?;
+            return Ok(json!({ "file": name(&path), "source": source, "args": null }));
+        }
         let journal = self.follower.journal();
         let args = launch.args.filter(|_| with_args).map(|digest| journal.json(digest)).transpose()?;
         Ok(json!({
-            "file": launch.script_path.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy()),
+            "file": launch.script_path.as_deref().and_then(name),
             "source": journal.text(launch.script)?,
             "args": args.map(|args| format!("{args:#}")),
         }))

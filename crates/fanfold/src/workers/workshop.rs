@@ -14,11 +14,10 @@ use fanfold_tools::{Server, Setup};
 
 use super::{hook_digest, server_digest};
 use crate::{
-    config::Layers,
     error::CommandError,
     machine::Machine,
     runs::RunFolder,
-    site::{Site, mcp_files, project_at, settings_files},
+    site::{Layers, Site, mcp_files, project_at, settings_files},
     ui::{Ui, clean_line},
 };
 

@@ -3,9 +3,10 @@
 use fanfold_testkit::{ApiError, Response, require, wait_until};
 use serde_json::json;
 
-use crate::{
+use crate::rig::{
+    Expect, Rig, assert_contains, column, obey,
     processes::{marked_sleep, running},
-    rig::{Expect, Rig, assert_contains, column, obey, title},
+    title,
 };
 
 #[test]

@@ -3,10 +3,7 @@
 use fanfold_testkit::{Output, Request, Response, require, wait_until};
 use serde_json::{Value, json};
 
-use crate::{
-    rig::{Expect, Rig, assert_contains, column, flat_rate, obey, rejection, title},
-    terminal::Terminal,
-};
+use crate::rig::{Expect, Rig, Terminal, assert_contains, column, flat_rate, obey, rejection, title};
 
 const GOOD: &str = "export const meta = {
   name: 'greet', description: 'Greets people', phases: [{ title: 'Greet', detail: 'one agent each' }],
@@ -120,11 +117,21 @@ fn a_later_yes_means_the_args_ceiling_and_permissions_that_were_last_shown() {
     let flags = ["--arg", "word=hi", "--max-cost", "3", "--reset-permissions"];
     let path = rig.resume(&flags).says("before $3.00").says("with no network").report(4)["scriptPath"].take();
     assert!(rig.sent().is_empty());
+    assert_contains(&rig.run(&["runs"]).stdout, " 1/1 ");
 
     rig.write(path.as_str().unwrap(), GOOD.replace("'Bo'", "'Cy'"));
     let output = rig.resume(&["--yes"]).says("up to $3.00").says("with no network");
     assert_eq!(output.result(), json!(["hi Ada", "hi Cy"]));
     assert_contains(&rig.run(&["show", &rig.id(), "c1"]).stdout, "Your job");
+}
+
+#[test]
+fn the_page_of_a_run_that_waits_for_approval_has_the_draft_as_it_stands() {
+    let rig = drafting(&[GOOD]);
+    let path = fanfold_do(&rig, &[]).report(4)["scriptPath"].take();
+    rig.write(path.as_str().unwrap(), BAD_SYNTAX);
+    rig.run(&["report", "--script", "--output", "page.html"]).expect_code(0);
+    assert_contains(&rig.read("page.html"), &json!(BAD_SYNTAX).to_string());
 }
 
 #[test]

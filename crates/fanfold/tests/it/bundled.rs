@@ -7,7 +7,7 @@ mod writers;
 use fanfold_testkit::{Request, Response, require};
 use serde_json::{Value, json};
 
-use crate::rig::{Expect, Rig, assert_contains, column, rejection};
+use crate::rig::{Expect, Rig, assert_contains, column, rejection, workflow};
 
 /// Each workflow, with args that suit the fixture.
 const EACH: [&[&str]; 14] = [
@@ -123,7 +123,7 @@ fn they_come_last_serve_as_children_and_show_their_args() {
     rig.run(&["run"]).expect_code(2);
     rig.write("audit.js", "");
     rig.run(&["run", "audit", "x"]).expect_code(2).says("name ./audit.js or fanfold:audit");
-    rig.write(".fanfold/workflows/rank.js", crate::project::workflow("rank", "return 'mine'"));
+    rig.write(".fanfold/workflows/rank.js", workflow("rank", "return 'mine'"));
     assert_eq!(rig.run(&["run", "rank"]).expect_code(0).stdout, "mine\n");
     assert_eq!(rig.launch(&[]).result(), json!(["x"]));
 }

@@ -5,9 +5,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use fanfold_testkit::require;
 use serde_json::json;
 
-use crate::{
-    permissions::{attempt, bash, errors, read, write},
-    rig::{Expect, Rig, assert_contains},
+use crate::rig::{
+    Expect, Rig, assert_contains,
+    tools::{attempt, bash, errors, read, write},
 };
 
 const FROM_BASE: [&str; 2] = ["--config-from", "base"];
@@ -156,4 +156,14 @@ fn the_commands_of_the_ci_recipe_review_a_pull_request_with_the_bases_workflow()
     rig.start(job).wait().expect_code(0);
     assert!(rig.read(rig.home().join("report.json")).contains(&format!("since {base}")));
     assert!(rig.home().join("report.html").is_file());
+}
+
+#[test]
+fn gc_keeps_the_commit_that_a_resume_has_chosen() {
+    let rig = Rig::in_repository("return await fanfold.ask('Ship?')");
+    commit_as_base(&rig);
+    rig.launch(&[]).expect_code(4);
+    rig.resume(&FROM_BASE).expect_code(4);
+    rig.run(&["gc", "--older-than", "0"]).expect_code(0);
+    assert_eq!(rig.fanfold_home().join("commits").read_dir().unwrap().count(), 1);
 }

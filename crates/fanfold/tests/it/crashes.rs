@@ -9,9 +9,10 @@ use std::{
 use fanfold_testkit::{Request, Response, Signal, require, wait_until};
 use serde_json::json;
 
-use crate::{
+use crate::rig::{
+    Expect, Rig, assert_contains,
     processes::{marked_sleep, running},
-    rig::{Expect, Rig, assert_contains, title},
+    title,
 };
 
 const IN_DOUBT: &str = "may or may not have taken effect";

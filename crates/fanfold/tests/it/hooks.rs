@@ -3,9 +3,9 @@
 use fanfold_testkit::require;
 use serde_json::{Value, json};
 
-use crate::{
-    permissions::{attempt, bash, errors, read, with_settings, write},
-    rig::{Expect, Rig, assert_contains},
+use crate::rig::{
+    Expect, Rig, assert_contains,
+    tools::{attempt, bash, errors, read, with_settings, write},
 };
 
 fn hook(event: &str, matcher: &str, handler: Value) -> Value {

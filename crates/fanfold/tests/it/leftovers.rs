@@ -5,9 +5,9 @@ use std::{env, path::Path};
 use fanfold_testkit::{Response, require};
 use serde_json::{Value, json};
 
-use crate::{
-    ownership::{has_overlays, owner, status},
-    rig::{Expect, Rig, assert_contains, column},
+use crate::rig::{
+    Expect, Rig, assert_contains, column,
+    repository::{has_overlays, owner, status},
 };
 
 /// A repository that ignores nothing, in which `program` is the real one.

@@ -27,7 +27,6 @@ mod output;
 mod ownership;
 mod permissions;
 mod plugins;
-mod processes;
 mod project;
 mod provider;
 mod quarantine;

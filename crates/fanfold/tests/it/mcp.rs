@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use fanfold_testkit::{Response, require, wait_until};
 use serde_json::{Value, json};
 
-use crate::{
-    permissions::{Try, attempt, bash, errors, write},
-    rig::{Expect, Rig, assert_contains},
+use crate::rig::{
+    Expect, Rig, assert_contains,
+    tools::{Try, attempt, bash, errors, write},
 };
 
 const KEY: &str = "made-up-word";

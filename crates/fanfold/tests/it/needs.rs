@@ -3,11 +3,7 @@
 use fanfold_testkit::Response;
 use serde_json::json;
 
-use crate::rig::{Expect, Rig, assert_contains, column};
-
-pub fn needing(needs: &str, body: &str) -> String {
-    format!("export const meta = {{ name: 'research', description: 'A test', needs: {needs} }}\n{body}")
-}
+use crate::rig::{Expect, Rig, assert_contains, column, needing};
 
 fn rig(needs: &str) -> Rig {
     let rig = Rig::new("");

@@ -3,7 +3,7 @@
 use fanfold_testkit::{require, wait_until};
 use serde_json::json;
 
-use crate::rig::{BINARY, Expect, Rig, column, json_lines};
+use crate::rig::{BINARY, Expect, Rig, assert_contains, column, json_lines};
 
 fn told(rig: &Rig) -> Vec<String> {
     let text = std::fs::read_to_string(rig.workspace().join("told")).unwrap_or_default();
@@ -76,6 +76,29 @@ fn each_run_of_a_detached_series_is_told_once() {
     rig.launch(&["--every", "1s", "--count", "2", "--detach", "--notify", "cat >> told"]).expect_code(0);
     wait_until(|| rig.run(&["series", "--json"]).report(0)[0]["live"] == false);
     assert_eq!(told(&rig), ["paused", "completed"]);
+}
+
+#[test]
+fn a_series_that_fails_between_runs_is_told() {
+    let rig = Rig::new("return await agent('work')");
+    let gate = rig.hold(|_| true);
+    let series = rig.begin(&["--every", "1s", "--notify", "cat >> told"]);
+    rig.server.wait_for_request(1);
+    rig.write("fanfold.toml", "model = ");
+    gate.open();
+    series.wait().expect_code(2);
+    assert_eq!(told(&rig), ["completed", "failed"]);
+    assert_contains(&column(&json_lines(&rig.read("told")).into(), "error")[1], "the series has ended");
+}
+
+#[test]
+fn a_series_that_misses_its_goal_is_told() {
+    if !require("bwrap") {
+        return;
+    }
+    let rig = Rig::new("return 1");
+    rig.launch(&["--every", "1s", "--count", "1", "--goal", "false", "--notify", "cat >> told"]).expect_code(1);
+    assert_eq!(told(&rig), ["completed", "failed"]);
 }
 
 #[test]

@@ -1,31 +1,13 @@
 //! `files` holds for tools, commands and steps, and keeps calls that want the same files apart.
 
-use fanfold_testkit::{Sealed, require};
+use fanfold_testkit::Sealed;
 use serde_json::json;
 
-use crate::rig::{Expect, Rig, assert_contains, column, title};
-
-/// Overlays need bubblewrap 0.11 and a willing kernel. A read-only command gets one wherever they work.
-pub fn has_overlays() -> bool {
-    let probe = Rig::in_repository("return (await fanfold.sh('touch made', { readOnly: true })).code");
-    require("bwrap") && probe.launch(&[]).result() == 0
-}
-
-/// One agent that owns `files` and takes these turns, in a repository with a few files.
-pub fn owner(files: &str, turns: &[&str]) -> Rig {
-    let prompt = json!(format!("work\n{}\nReport", turns.join("\n")));
-    let rig = Rig::in_repository(&format!("return agent({prompt}, {{ files: {files} }})"));
-    for file in ["src/a.txt", "src/old/b.txt", "src/old/c.md", "other.txt"] {
-        rig.write(file, "before\n");
-    }
-    rig.write(".gitignore", "/out\n");
-    rig.init_git();
-    rig
-}
-
-pub fn status(rig: &Rig) -> Vec<String> {
-    rig.git(&["status", "--short", "--ignored", "-uall"]).lines().map(String::from).collect()
-}
+use crate::rig::{
+    Expect, Rig, assert_contains, column,
+    repository::{has_overlays, owner, status},
+    title,
+};
 
 #[test]
 fn a_write_outside_the_claim_fails_by_tool_and_by_shell() {

@@ -2,52 +2,15 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use fanfold_testkit::{Response, Sealed, ToolOutput, require};
-use serde_json::{Value, json};
+use fanfold_testkit::{Sealed, require};
+use serde_json::json;
 
-use crate::{
-    needs::needing,
-    rig::{Expect, Rig, assert_contains, column},
+use crate::rig::{
+    Expect, Rig, assert_contains, column, needing,
+    tools::{attempt, bash, errors, read, with_settings, write},
 };
 
 const SECRET: &str = "made-up-secret";
-
-pub type Try = (&'static str, Value);
-
-pub fn bash(command: &str) -> Try {
-    ("Bash", json!({ "command": command }))
-}
-
-pub fn read(path: &str) -> Try {
-    ("Read", json!({ "file_path": path }))
-}
-
-pub fn write(path: &str) -> Try {
-    ("Write", json!({ "file_path": path, "content": "changed" }))
-}
-
-pub fn with_settings(settings: &Value) -> Rig {
-    let rig = Rig::in_repository("return await agent('work')");
-    rig.write(".claude/settings.json", settings.to_string());
-    rig
-}
-
-/// Has the agent make each call in turn. Gives what it was told, and the reason for each denial in the report.
-#[track_caller]
-pub fn attempt(rig: &Rig, flags: &[&str], tries: &[Try]) -> (Vec<ToolOutput>, Vec<String>) {
-    let tries = tries.to_vec();
-    rig.model(move |request| match tries.get(request.turn() - 1) {
-        Some((tool, input)) => Response::tool(tool, input.clone()),
-        None => Response::text("done"),
-    });
-    let report = rig.launch(flags).report(0);
-    let outputs = rig.sent().last().expect("a request").all_tool_results().into_iter().cloned().collect();
-    (outputs, column(&report["denials"], "reason"))
-}
-
-pub fn errors(outputs: &[ToolOutput]) -> Vec<bool> {
-    outputs.iter().map(|output| output.is_error).collect()
-}
 
 fn deny(rules: &[&str]) -> Rig {
     with_settings(&json!({ "permissions": { "deny": rules, "allow": ["Bash", "Read(./.env)"] } }))

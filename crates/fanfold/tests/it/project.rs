@@ -2,11 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Expect, Rig, assert_contains, column};
-
-pub fn workflow(name: &str, body: &str) -> String {
-    format!("export const meta = {{ name: '{name}', description: 'Does {name}' }}\n{body}\n")
-}
+use crate::rig::{Expect, Rig, assert_contains, column, plugins, workflow};
 
 #[test]
 fn saved_workflows_are_listed_and_run_by_name() {
@@ -83,4 +79,28 @@ fn a_definition_shapes_the_request_and_is_part_of_the_calls_identity() {
 
     rig.edit_flow("'critic'", "'cynic'");
     rig.launch(&[]).expect_code(1).says("cynic").says("critic");
+}
+
+#[test]
+fn all_of_the_users_files_move_with_claudes_folder() {
+    let rig = Rig::new(
+        "return [await workflow('mine'), await workflow('lab:audit'), await agent('work', { agentType: 'kind' })]",
+    );
+    let [plugin] = plugins::install(&rig, ["lab"]);
+    let (usual, moved) = (rig.home().join(".claude"), rig.root().join("moved"));
+    rig.write(usual.join("CLAUDE.md"), "Be brief.");
+    rig.write(usual.join("workflows/mine.js"), workflow("mine", "return 'mine'"));
+    rig.write(usual.join("agents/kind.md"), "---\nname: kind\nskills: manners\n---\nBe kind.");
+    rig.write(usual.join("skills/manners/SKILL.md"), "Say please.");
+    let record = rig.read(rig.home().join(plugins::RECORD));
+    let relocated = moved.join(plugin.strip_prefix(&usual).unwrap());
+    rig.write(rig.home().join(plugins::RECORD), record.replace(plugin.to_str().unwrap(), relocated.to_str().unwrap()));
+    std::fs::rename(&usual, &moved).unwrap();
+
+    let rig = rig.adjusted(|sealed| sealed.with_env("CLAUDE_CONFIG_DIR", moved));
+    assert_eq!(rig.launch(&[]).result(), json!(["mine", "lab", "work"]));
+    let [request] = &rig.sent()[..] else { panic!("one request") };
+    for words in ["Be brief.", "Be kind.", "Say please."] {
+        assert_contains(request.body(), words);
+    }
 }

@@ -3,10 +3,7 @@
 use fanfold_testkit::{Output, require, wait_until};
 use serde_json::json;
 
-use crate::{
-    rig::{Expect, Rig, assert_contains, column},
-    terminal::Terminal,
-};
+use crate::rig::{Expect, Rig, Terminal, assert_contains, column};
 
 fn answer(rig: &Rig, words: &[&str]) -> Output {
     rig.run(&[&["answer", &rig.id()], words].concat())

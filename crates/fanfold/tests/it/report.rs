@@ -5,10 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use fanfold_testkit::{ApiError, Browser, require};
 use serde_json::json;
 
-use crate::{
-    rig::{Expect, Rig, assert_contains, title},
-    web_view::view,
-};
+use crate::rig::{Expect, Rig, assert_contains, title, web::view};
 
 const HOSTILE: &str = "</script><!--<img/src=x/onerror=window.ran=1><b>&amp;\u{1b}[31m\u{202e}";
 const AS_SHOWN: &str = "</script><!--<img/src=x/onerror=window.ran=1><b>&amp;\\u001b[31m\\u202e";

@@ -2,19 +2,13 @@
 
 use std::fs;
 
-use fanfold_testkit::{Response, Sealed, ToolOutput, require};
+use fanfold_testkit::{Response, Sealed, require};
 use serde_json::json;
 
-use crate::rig::{Expect, Rig, assert_contains, column};
-
-/// What the tools told the last agent to ask.
-fn outputs(rig: &Rig) -> Vec<ToolOutput> {
-    rig.sent().last().expect("a request").all_tool_results().into_iter().cloned().collect()
-}
-
-fn errors(outputs: &[ToolOutput]) -> Vec<bool> {
-    outputs.iter().map(|output| output.is_error).collect()
-}
+use crate::rig::{
+    Expect, Rig, assert_contains, column,
+    tools::{errors, outputs},
+};
 
 #[test]
 fn an_agent_finds_fixes_and_tests_a_bug() {

@@ -9,9 +9,9 @@ use fanfold_core::Usage;
 use fanfold_testkit::{Response, require};
 use serde_json::{Value, json};
 
-use crate::{
-    permissions::{attempt, bash},
-    rig::{BINARY, Expect, Rig, assert_contains, column, items},
+use crate::rig::{
+    BINARY, Expect, Rig, assert_contains, column, items,
+    tools::{attempt, bash},
 };
 
 struct Client {

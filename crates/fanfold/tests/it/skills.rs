@@ -4,10 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use crate::{
-    plugins::install,
-    rig::{Expect, Rig, assert_contains},
-};
+use crate::rig::{Expect, Rig, assert_contains, plugins::install};
 
 fn save(rig: &Rig, name: &str, text: &str) {
     rig.write(format!(".claude/skills/{name}/SKILL.md"), text);

@@ -1,62 +1,8 @@
-//! A live run on a real terminal, which is a tmux server of the test's own.
+//! A live run on a real terminal.
 
-use fanfold_testkit::{Response, Running, require, wait_until};
+use fanfold_testkit::{Response, require};
 
-use crate::rig::{BINARY, Rig, assert_contains, flat_rate, obey, rejection, title};
-
-pub struct Terminal<'a> {
-    rig: &'a Rig,
-    _server: Running,
-}
-
-impl<'a> Terminal<'a> {
-    /// Runs the workflow, and then prints `exit CODE`.
-    pub fn run(rig: &'a Rig, columns: &str, variables: &str) -> Self {
-        Self::shell(rig, [columns, "40"], &format!("{variables} \"$0\" run flow.js"))
-    }
-
-    /// Runs a line in which `$0` is the binary, and then prints `exit CODE`.
-    pub fn shell(rig: &'a Rig, [columns, rows]: [&str; 2], line: &str) -> Self {
-        let terminal = Self { rig, _server: rig.start(tmux(rig, &["-D"])) };
-        wait_until(|| rig.start(tmux(rig, &["-N", "show-options", "-s"])).wait().code == 0);
-        let line = format!("trap : INT; {line}; echo \"exit $?\"; read line");
-        terminal.tmux(&["new-session", "-d", "-x", columns, "-y", rows, "sh", "-c", &line, BINARY]);
-        terminal
-    }
-
-    pub fn tmux(&self, args: &[&str]) -> String {
-        self.rig.start(tmux(self.rig, args)).wait().expect_code(0).stdout
-    }
-
-    /// The screen once it is `ready`. Durations are masked, and the spaces that line them up are dropped.
-    #[track_caller]
-    pub fn screen(&self, ready: impl Fn(&str) -> bool) -> String {
-        let mut screen = String::new();
-        wait_until(|| {
-            screen = self.tmux(&["capture-pane", "-p", "-J"]);
-            ready(&screen)
-        });
-        let mut screen = self.rig.redact(&screen);
-        while screen.contains("   [TIME]") {
-            screen = screen.replace("   [TIME]", "  [TIME]");
-        }
-        screen.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
-    }
-
-    pub fn ended(&self) -> String {
-        self.screen(|screen| screen.contains("\nexit "))
-    }
-
-    pub fn has_colour(&self) -> bool {
-        self.tmux(&["capture-pane", "-p", "-e"]).contains('\x1b')
-    }
-}
-
-fn tmux(rig: &Rig, args: &[&str]) -> std::process::Command {
-    let mut command = rig.program("tmux");
-    command.env("LC_ALL", "C.UTF-8").args(["-u", "-f", "/dev/null", "-S"]).arg(rig.root().join("tmux")).args(args);
-    command
-}
+use crate::rig::{Rig, Terminal, assert_contains, flat_rate, needing, obey, rejection, title};
 
 #[test]
 fn the_board_shows_each_phase_and_ctrl_c_leaves_a_summary() {
@@ -115,7 +61,7 @@ fn each_need_is_asked_about_once() {
     for (last_keys, ending, calls) in [(&["y", "Enter"][..], "exit 0", 2), (&["C-c"], "exit 4", 0)] {
         let rig = Rig::new("");
         let body = "await agent('Use WebSearch'); await agent('Use WebFetch')";
-        rig.write("flow.js", crate::needs::needing("['net']", body));
+        rig.write("flow.js", needing("['net']", body));
         let terminal = Terminal::run(&rig, "120", "");
         let asked = |count| terminal.screen(move |screen| screen.matches("Allow it?").count() == count);
         assert_contains(&asked(1), "needs the network for its commands (--allow-net)");

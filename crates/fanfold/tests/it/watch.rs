@@ -8,10 +8,7 @@ use std::time::Duration;
 use fanfold_testkit::{Response, require, wait_until};
 use serde_json::json;
 
-use crate::{
-    rig::{Expect, Rig, assert_contains, flat_rate, obey, rejection, title},
-    terminal::Terminal,
-};
+use crate::rig::{Expect, Rig, Terminal, assert_contains, flat_rate, obey, rejection, title};
 
 const SMALL: [&str; 2] = ["80", "24"];
 const SAME_MODES: &str = "[ \"$(stty -g)\" = \"$modes\" ] && echo same modes";

@@ -6,23 +6,13 @@ use std::{
 };
 
 use fanfold_core::Usage;
-use fanfold_testkit::{Browser, Running, require, wait_until};
+use fanfold_testkit::{Browser, require};
 use serde_json::{Value, json};
 
-use crate::rig::{Expect, Rig, assert_contains, obey, title};
-
-/// The server, and the link that it printed.
-fn serve(rig: &Rig) -> (Running, String) {
-    let server = rig.spawn(&["web"]);
-    wait_until(|| server.stdout().ends_with('\n'));
-    let link = server.stdout().trim_end().to_owned();
-    (server, link)
-}
-
-pub fn view(rig: &Rig) -> (Running, Browser) {
-    let (server, link) = serve(rig);
-    (server, Browser::open(rig, &link))
-}
+use crate::rig::{
+    Expect, Rig, assert_contains, obey, title,
+    web::{serve, view},
+};
 
 fn titles(browser: &mut Browser, selector: &str) -> Value {
     browser.eval(&format!("[...document.querySelectorAll('{selector} .name')].map(name => name.textContent)"))

@@ -5,7 +5,11 @@ mod repositories;
 use fanfold_testkit::{require, wait_until};
 use serde_json::json;
 
-use crate::rig::{Expect, Rig, assert_contains, column, title};
+use crate::rig::{
+    Expect, Rig, assert_contains, column,
+    repository::{branches, commit},
+    title,
+};
 
 /// A repository with `a.txt` and `b.txt`, in which the script and `build/` are ignored.
 fn rig(body: &str) -> Option<Rig> {
@@ -16,15 +20,6 @@ fn rig(body: &str) -> Option<Rig> {
     rig.git(&["rm", "-q", "--cached", "flow.js"]);
     commit(&rig);
     Some(rig)
-}
-
-fn commit(rig: &Rig) {
-    rig.git(&["add", "--all"]);
-    rig.git(&["commit", "-qm", "Files"]);
-}
-
-fn branches(rig: &Rig) -> Vec<String> {
-    rig.git(&["for-each-ref", "--format=%(refname:short)", "refs/heads/fanfold"]).lines().map(String::from).collect()
 }
 
 fn folders(rig: &Rig) -> usize {

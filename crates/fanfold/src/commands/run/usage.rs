@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     commands::Cli,
     error::Result,
-    input::text_field,
+    flags::text_field,
     ui::{Table, Ui, clean_line},
 };
 

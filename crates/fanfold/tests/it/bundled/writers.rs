@@ -4,15 +4,11 @@ use fanfold_testkit::{Request, Response, require};
 use serde_json::{Value, json};
 
 use super::{fixture, on, report};
-use crate::rig::{Expect, Rig, assert_contains, column, rejection};
+use crate::rig::{Expect, Rig, assert_contains, column, rejection, repository::branches};
 
 fn writing(request: &Request, words: &str, file: &str) -> Option<Response> {
     let command = json!({ "command": format!("echo new > '{file}'") });
     (request.turn() == 1 && request.prompt().contains(words)).then(|| Response::tool("Bash", command))
-}
-
-fn branches(rig: &Rig) -> Vec<String> {
-    rig.git(&["for-each-ref", "--format=%(refname:short)", "refs/heads/fanfold"]).lines().map(str::to_owned).collect()
 }
 
 /// The files that a result's branch changes.

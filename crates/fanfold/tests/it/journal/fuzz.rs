@@ -9,7 +9,7 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use super::folder;
-use crate::{rig::Rig, terminal::Terminal};
+use crate::rig::{Rig, Terminal};
 
 /// A run of two legs that holds most kinds of event, and waits for an answer.
 struct Specimen {

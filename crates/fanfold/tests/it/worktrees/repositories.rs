@@ -5,8 +5,11 @@ use std::{fs, process::Command};
 use fanfold_testkit::{require, wait_until};
 use serde_json::{Value, json};
 
-use super::{branches, commit, rig};
-use crate::rig::{Expect, Rig, assert_contains, column};
+use super::rig;
+use crate::rig::{
+    Expect, Rig, assert_contains, column,
+    repository::{branches, commit},
+};
 
 /// `sh` gives a command's output, and throws if it fails.
 const PRELUDE: &str = "const tree = await fanfold.worktree(), sh = async (command, workspace) => {

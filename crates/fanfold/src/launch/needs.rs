@@ -1,14 +1,12 @@
 //! Settles what a run needs with its operator: by a question where someone can answer, or else by naming the flags.
 
 use fanfold_core::{Ending, Pause, Permission, Policy, Rule, RunState, Unsettled};
-use fanfold_models::Router;
 
+use super::{Helm, Order};
 use crate::{
     error::{CommandError, Result},
-    helm::{Helm, read_line},
-    launch::Order,
-    options::OutputFlags,
-    ui::{Ui, clean},
+    flags::OutputFlags,
+    ui::{Ui, clean, read_line},
 };
 
 const QUESTION: &str = "Allow it? [y]es, [n]o and run without, or [Q]uit:";
@@ -40,13 +38,6 @@ impl Order {
         }
         explain(unsettled, ui);
         decide(helm.ask(QUESTION, ui).await, unsettled, &mut self.settings.policy)
-    }
-
-    /// Said at launch, before any agent has had to do without.
-    pub fn search_notice(&self, router: &Router) -> Option<String> {
-        let would_search = self.settings.policy.allow_web && !self.settings.dry_run;
-        (would_search && self.site.config.searxng_url.is_none() && router.lacks_search(None, None))
-            .then(|| format!("agents can fetch pages but not search; to search, {}", fanfold_agents::SEARCH_REMEDY))
     }
 }
 

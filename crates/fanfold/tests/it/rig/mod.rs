@@ -1,5 +1,12 @@
 //! A workflow in `flow.js`, and a scripted model that does just what each prompt spells out.
 
+pub mod plugins;
+pub mod processes;
+pub mod repository;
+mod terminal;
+pub mod tools;
+pub mod web;
+
 use std::{
     cell::Cell,
     ops::Deref,
@@ -9,6 +16,7 @@ use std::{
 use fanfold_core::Usage;
 use fanfold_testkit::{ApiError, Gate, Output, Request, Response, Running, Sealed, Server};
 use serde_json::{Value, json};
+pub use terminal::Terminal;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_fanfold");
 
@@ -150,6 +158,14 @@ impl Rig {
     pub fn events(&self) -> Vec<Value> {
         json_lines(&self.run(&["show", "--events"]).expect_code(0).stdout)
     }
+}
+
+pub fn needing(needs: &str, body: &str) -> String {
+    format!("export const meta = {{ name: 'research', description: 'A test', needs: {needs} }}\n{body}")
+}
+
+pub fn workflow(name: &str, body: &str) -> String {
+    format!("export const meta = {{ name: '{name}', description: 'Does {name}' }}\n{body}\n")
 }
 
 /// A prompt's first line.

@@ -4,7 +4,8 @@ use fanfold_core::{Config, Location, ScriptError};
 use fanfold_models::Router;
 use fanfold_project::{ConfigLayer, Project};
 
-use crate::{error::Result, machine::Machine, trust::Powers};
+use super::Powers;
+use crate::{error::Result, machine::Machine};
 
 #[derive(Default)]
 pub struct Layers {
@@ -18,7 +19,7 @@ impl Layers {
         Ok(Self { user: user.transpose()?.flatten(), project: project.map(Project::config).transpose()?.flatten() })
     }
 
-    fn all(&self) -> impl Iterator<Item = &ConfigLayer> {
+    pub fn all(&self) -> impl Iterator<Item = &ConfigLayer> {
         self.user.iter().chain(&self.project)
     }
 

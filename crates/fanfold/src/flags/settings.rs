@@ -1,9 +1,11 @@
-//! The flags that `run` and `resume` share.
+//! The flags that choose a run's models, ceilings and permissions.
 
 use std::path::PathBuf;
 
 use fanfold_cluster::Address;
 use fanfold_core::{Cost, Effort, Membership, Policy, Rule, Sandbox, Settings, Tolerance};
+
+use super::values::{count, dollars, effort, folder, tolerance, variable_name};
 
 #[derive(clap::Args, Default)]
 pub struct SettingsFlags {
@@ -114,20 +116,6 @@ impl SettingsFlags {
     }
 }
 
-#[derive(clap::Args, Clone, Copy, Default)]
-#[command(next_help_heading = "Output")]
-pub struct OutputFlags {
-    /// Print one JSON report in place of the result
-    #[arg(long)]
-    pub json: bool,
-    /// Print each event as a line of JSON in place of the result
-    #[arg(long)]
-    pub events: bool,
-    /// Run in the background, and print the run's id
-    #[arg(long, conflicts_with = "events")]
-    pub detach: bool,
-}
-
 fn union<T: Clone + Ord>(mut all: Vec<T>, more: &[T]) -> Vec<T> {
     all.extend_from_slice(more);
     all.sort();
@@ -138,41 +126,4 @@ fn union<T: Clone + Ord>(mut all: Vec<T>, more: &[T]) -> Vec<T> {
 fn except(mut all: Vec<Rule>, others: &[Rule]) -> Vec<Rule> {
     all.retain(|rule| !others.contains(rule));
     all
-}
-
-fn amount(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
-}
-
-fn dollars(text: &str) -> Result<Cost, &'static str> {
-    amount(text.trim_start_matches('$')).map(Cost::from_dollars).ok_or("give dollars, such as 5 or 0.50")
-}
-
-fn count(text: &str) -> Result<u64, &'static str> {
-    let scaled = |suffix: [char; 2], scale: f64| Some(amount(text.strip_suffix(suffix)?)? * scale);
-    let count = scaled(['k', 'K'], 1e3).or_else(|| scaled(['m', 'M'], 1e6)).map(|count| count.round() as u64);
-    count.or_else(|| text.parse().ok()).ok_or("give a whole number, such as 2000, 500k or 1.5m")
-}
-
-fn effort(text: &str) -> Result<Effort, &'static str> {
-    serde_json::from_value(text.into()).map_err(|_| "give low, medium, high, xhigh or max")
-}
-
-fn tolerance(text: &str) -> Result<Tolerance, &'static str> {
-    match text.strip_suffix('%') {
-        Some(percent) => amount(percent).filter(|percent| *percent <= 100.0).map(Tolerance::Percent),
-        None => text.parse().ok().map(Tolerance::Count),
-    }
-    .ok_or("give a number of agents, such as 2, or a share up to 100%, such as 5%")
-}
-
-pub fn folder(text: &str) -> Result<PathBuf, String> {
-    let path = std::fs::canonicalize(text).map_err(|error| format!("{error}; create the folder first"))?;
-    if path.is_dir() { Ok(path) } else { Err("it is not a folder".into()) }
-}
-
-/// Only the name is taken, because settings are stored in the journal and a value may be a secret.
-pub fn variable_name(text: &str) -> Result<String, &'static str> {
-    let is_name = !text.is_empty() && !text.contains('=');
-    is_name.then(|| text.to_owned()).ok_or("give the name alone, and set its value in the environment")
 }

@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -12,6 +11,7 @@ use fanfold_project::{ConfigLayer, McpFile, SettingsFile};
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
+    store,
     ui::{Ui, clean},
 };
 
@@ -83,13 +83,9 @@ impl Powers {
     pub fn grant(&self, machine: &Machine) -> Result<()> {
         let seal = self.seal(machine);
         let folder = seal.parent().expect("a seal is in a folder");
-        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        made.and_then(|()| fs::write(&seal, self.path.as_os_str().as_encoded_bytes())).map_err(|error| {
-            CommandError::failed(
-                format!("cannot write {}: {error}", seal.display()),
-                "set FANFOLD_HOME to a folder that you can write",
-            )
-        })
+        let write =
+            || store::private_folder(folder).and_then(|()| fs::write(&seal, self.path.as_os_str().as_encoded_bytes()));
+        write().map_err(|error| store::unwritable(&seal, &error))
     }
 
     pub fn revoke(&self, machine: &Machine) -> Result<()> {

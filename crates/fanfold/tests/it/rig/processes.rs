@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::rig::Rig;
+use super::Rig;
 
 /// A `sleep` that outlasts any wait in a test, with a length that no other process has.
 pub fn marked_sleep() -> String {

@@ -15,11 +15,11 @@ use fanfold_tools::{Setup, Toolbox};
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncWriteExt, task::JoinSet};
 
+use super::RunFolder;
 use crate::{
     error::Result,
     machine::Machine,
-    purse::unwritable,
-    runs::RunFolder,
+    store::unwritable,
     ui::{Ui, clean},
 };
 
@@ -27,13 +27,6 @@ const FILE: &str = "notify.json";
 const TIME_LIMIT: Duration = Duration::from_mins(1);
 /// A question is often answered at once, or pauses the run, which is told anyway.
 const QUESTION_GRACE: Duration = Duration::from_secs(3);
-
-#[derive(clap::Args, Default)]
-pub struct NotifyFlag {
-    /// Give this shell command the JSON report on its standard input, when a run ends or waits for someone
-    #[arg(long, value_name = "COMMAND", help_heading = "Output")]
-    notify: Option<String>,
-}
 
 /// Kept beside the journal and not in it, since a command may hold a webhook's secret and events are shared.
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,19 +38,14 @@ pub struct Notify {
     scripts: Vec<(PathBuf, Option<Digest>)>,
 }
 
-impl NotifyFlag {
-    pub fn pin(&self, machine: &Machine) -> Option<Notify> {
-        let (command, folder) = (self.notify.clone()?, machine.cwd.clone());
-        let scripts = fanfold_tools::pinned_scripts(&command, &folder, "/".as_ref(), machine.home.as_deref());
-        Some(Notify { command, folder, home: machine.home.clone(), scripts })
-    }
-
-    pub fn keep(&self, run: &RunFolder, machine: &Machine) -> Result<()> {
-        self.pin(machine).map_or(Ok(()), |notify| notify.keep(run))
-    }
-}
-
 impl Notify {
+    /// Records the scripts that `command` names, as they are now.
+    pub fn pin(command: String, machine: &Machine) -> Self {
+        let (folder, home) = (machine.cwd.clone(), machine.home.clone());
+        let scripts = fanfold_tools::pinned_scripts(&command, &folder, "/".as_ref(), home.as_deref());
+        Self { command, folder, home, scripts }
+    }
+
     /// For this leg and all later ones.
     pub fn keep(&self, run: &RunFolder) -> Result<()> {
         let path = run.path.join(FILE);
@@ -138,7 +126,11 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn of(run: &RunFolder) -> Self {
-        Self { run: run.clone(), notify: Notify::of(run), untold: None, told_leg: 0, sending: JoinSet::new() }
+        Self::new(run, Notify::of(run))
+    }
+
+    pub fn new(run: &RunFolder, notify: Option<Notify>) -> Self {
+        Self { run: run.clone(), notify, untold: None, told_leg: 0, sending: JoinSet::new() }
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -164,7 +156,7 @@ impl Notifier {
         Watching { notifier: self, view }
     }
 
-    fn send(&mut self, state: &RunState) {
+    pub fn send(&mut self, state: &RunState) {
         self.untold = None;
         if let Some(notify) = &self.notify {
             self.sending.spawn(notify.send(&self.run, state));

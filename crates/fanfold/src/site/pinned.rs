@@ -2,7 +2,6 @@
 
 use std::{
     fs, io,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,10 +9,12 @@ use std::{
 use fanfold_project::Project;
 use fanfold_workspace::Repository;
 
+use super::files::project_within;
 use crate::{
     error::{CommandError, Result},
     machine::Machine,
     runs::Runs,
+    store,
 };
 
 /// Holds a copy of each commit, under its id.
@@ -33,7 +34,7 @@ pub fn project_in(name: &str, workspace: &Path, machine: &Machine) -> Result<(Pr
     })?;
     let unwritten = |error: io::Error| refuse(&error, "check that git has all of it, and that FANFOLD_HOME has room");
     let copies = copies(machine);
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(&copies).map_err(unwritten)?;
+    store::private_folder(&copies).map_err(unwritten)?;
     let copies = copies.canonicalize().map_err(unwritten)?;
     if [&copies, &machine.state].iter().any(|path| path.starts_with(&repository.root)) {
         let cause = "FANFOLD_HOME is inside the checkout, which could then forge the commit's files";
@@ -43,7 +44,7 @@ pub fn project_in(name: &str, workspace: &Path, machine: &Machine) -> Result<(Pr
     if !copy.is_dir() {
         export(&repository, &commit, &copies, &copy).map_err(unwritten)?;
     }
-    Ok((Project::new(workspace.to_owned(), repository.root, machine.home.clone()).read_from(copy), commit))
+    Ok((project_within(repository.root, workspace, machine).read_from(copy), commit))
 }
 
 /// The copy appears whole or not at all. Another run may be making the same one.
@@ -53,11 +54,11 @@ fn export(repository: &Repository, commit: &str, copies: &Path, copy: &Path) -> 
     fs::rename(partial.path(), copy).or_else(|error| if copy.is_dir() { Ok(()) } else { Err(error) })
 }
 
-/// Deletes the copies that are at least this old, and that no run names.
+/// Deletes the copies that are at least this old, and that no run's latest leg names.
 pub fn sweep(machine: &Machine, age: Duration) {
     let Ok(entries) = copies(machine).read_dir() else { return };
     let runs = Runs::new(machine).all();
-    let named: Vec<_> = runs.iter().filter_map(|run| run.overview().ok()??.launch.settings.config_from).collect();
+    let named: Vec<_> = runs.iter().filter_map(|run| run.state().ok()?.launch?.settings.config_from).collect();
     for entry in entries.flatten().filter(|entry| named.iter().all(|commit| entry.file_name() != **commit)) {
         let made = entry.metadata().and_then(|metadata| metadata.modified());
         // Moved first, so that half a copy is never taken for a whole one.

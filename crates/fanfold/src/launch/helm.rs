@@ -6,12 +6,11 @@ use fanfold_engine::{Command, Control};
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::mpsc;
 
+use super::signals;
 use crate::{
-    notify::Notifier,
-    runs::{RunFolder, control},
+    runs::{Notifier, RunFolder, control},
     series::Turn,
-    signals,
-    ui::Ui,
+    ui::{Ui, read_line},
 };
 
 pub struct Helm {
@@ -22,6 +21,15 @@ pub struct Helm {
     pub turn: Option<Turn>,
     listening: io::Result<control::Listening>,
 }
+
+/// What a command is told that comes between legs, when there is no call to steer.
+pub struct Replies {
+    pub to_stop: &'static str,
+    pub to_others: &'static str,
+}
+
+const AT_TERMINAL: Replies =
+    Replies { to_stop: "paused", to_others: "the run waits for an answer at its own terminal" };
 
 impl Helm {
     /// The caller holds the run's lock.
@@ -48,9 +56,14 @@ impl Helm {
 
     /// Between legs. Ctrl-C and `fanfold stop` arrive as commands.
     pub async fn is_told_to_stop(&mut self) -> bool {
-        let is_told = std::iter::from_fn(|| self.controls.try_recv().ok()).any(stops);
+        let is_told = std::iter::from_fn(|| self.controls.try_recv().ok()).any(|control| AT_TERMINAL.stops(control));
         let_replies_go().await;
         is_told
+    }
+
+    /// Resolves on Ctrl-C, `fanfold stop` or `fanfold pause`.
+    pub async fn stop_request(&mut self, replies: &Replies) {
+        while !self.controls.recv().await.is_none_or(|control| replies.stops(control)) {}
     }
 
     /// Asks at the terminal, between legs. Gives `None` at the end of input, or if told to stop.
@@ -60,7 +73,7 @@ impl Helm {
         ui.prompt(question);
         let answer = tokio::select! {
             biased;
-            () = told_to_stop(&mut self.controls) => None,
+            () = self.stop_request(&AT_TERMINAL) => None,
             answer = tokio::task::spawn_blocking(read_line) => answer.unwrap_or_default(),
         };
         if answer.is_none() {
@@ -71,20 +84,12 @@ impl Helm {
     }
 }
 
-pub fn read_line() -> Option<String> {
-    io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
-}
-
-async fn told_to_stop(controls: &mut mpsc::UnboundedReceiver<Control>) {
-    while !controls.recv().await.is_none_or(stops) {}
-}
-
-/// Replies to a command that comes between legs, when there is no call to steer.
-fn stops(Control { command, answer }: Control) -> bool {
-    let stops = matches!(command, Command::Pause(None) | Command::Stop(None));
-    let reply = if stops { Ok("paused".into()) } else { Err("the run waits for an answer at its own terminal".into()) };
-    drop(answer.send(reply));
-    stops
+impl Replies {
+    fn stops(&self, Control { command, answer }: Control) -> bool {
+        let stops = matches!(command, Command::Pause(None) | Command::Stop(None));
+        drop(answer.send(if stops { Ok(self.to_stop.into()) } else { Err(self.to_others.into()) }));
+        stops
+    }
 }
 
 /// The socket's tasks write them, and this process may be about to end.

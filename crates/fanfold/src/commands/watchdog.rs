@@ -1,33 +1,23 @@
-//! `--detach`: a watchdog in a session of its own, which starts a runner and starts another if that one dies.
-//!
-//! The run's lock passes from process to process as standard input, so the run is live without a gap.
+//! The hidden commands of a detached run: a watchdog, which starts a runner and starts another if that one dies.
 
 use std::{
-    fs::File,
     io,
     os::fd::AsFd,
     path::PathBuf,
-    process::{Command, ExitCode, Stdio},
+    process::{Command, ExitCode},
     time::Duration,
 };
 
-use fanfold_engine::{Journal, Leg, Past};
-use fanfold_models::Router;
-use serde_json::json;
-
 use crate::{
     error::{CommandError, Result},
-    launch::Order,
+    flags::OutputFlags,
+    launch::{Opened, Order, Revisit},
     machine::Machine,
-    notify::Notifier,
-    options::OutputFlags,
-    revisit::Revisit,
-    runs::{Follower, RunFolder, RunLock},
+    runs::{Follower, Notifier, RunFolder, RunLock},
     site::Site,
     ui::Ui,
 };
 
-pub const WATCHDOG: &str = "__watchdog";
 pub const RUNNER: &str = "__runner";
 
 /// Something that kills the run this often will go on doing so, and each death loses the requests in flight.
@@ -44,68 +34,6 @@ impl Args {
     pub fn folder(&self) -> RunFolder {
         RunFolder::at(self.folder.clone())
     }
-}
-
-/// Where a detached process prints.
-pub enum Log {
-    /// A file in its folder.
-    Own,
-    /// This process's standard error.
-    Shared,
-}
-
-pub fn detach(
-    order: &Order,
-    run: &RunFolder,
-    lock: RunLock,
-    (journal, past, router): (Journal, Past, Router),
-    output: OutputFlags,
-    ui: &Ui,
-) -> Result<ExitCode> {
-    let leg = order.leg(past, &router);
-    ui.launch(run, &leg, &router);
-    leg.notices.iter().for_each(|notice| ui.note(notice));
-    launch(leg, run, lock, journal, Log::Own, &order.site.machine)?;
-    let id = &run.id;
-    ui.say(&format!("Running in the background. Wait for it with `fanfold show {id} --wait`."));
-    if output.json { ui.print_json(&json!({ "runId": id, "status": "running" })) } else { ui.print(id) }?;
-    Ok(ExitCode::SUCCESS)
-}
-
-/// Records the leg, and starts the watchdog that sees it through.
-pub fn launch(
-    leg: Leg,
-    run: &RunFolder,
-    lock: RunLock,
-    journal: Journal,
-    log: Log,
-    machine: &Machine,
-) -> Result<tokio::process::Child> {
-    journal.hand_over(leg)?;
-    drop(journal);
-    lock.mark_launched();
-    spawn(WATCHDOG, run, lock, log, machine).map_err(|error| {
-        let remedy = format!("try `fanfold resume {}`", run.id);
-        CommandError::failed(format!("cannot start the run in the background: {error}"), remedy)
-    })
-}
-
-/// Starts a hidden command on `folder`, in a session of its own.
-pub fn spawn(
-    name: &str,
-    folder: &RunFolder,
-    lock: RunLock,
-    log: Log,
-    machine: &Machine,
-) -> io::Result<tokio::process::Child> {
-    let mut command = tokio::process::Command::new(&machine.program);
-    command.arg(name).arg(&folder.path).stdin(lock.0).stdout(Stdio::null()).envs(crate::workers::login());
-    if let Log::Own = log {
-        command.stderr(File::options().create(true).append(true).open(folder.log_path())?);
-    }
-    // SAFETY: `setsid` is async-signal-safe.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    command.spawn()
 }
 
 pub async fn watchdog(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
@@ -151,8 +79,6 @@ pub async fn runner(args: Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> 
     }
     let site = Site::open(machine, &launch.workspace, &launch.settings, ui)?;
     let order = Order { revisit: Revisit::unchanged(&past.state), ..Order::recall(site, launch, &journal)? };
-    let router = order.router()?;
-    order
-        .carry_out(&run, lock, (journal, past, router), OutputFlags { detach: true, ..OutputFlags::default() }, ui)
-        .await
+    let opened = Opened { router: order.router()?, journal, past };
+    order.carry_out(&run, lock, opened, OutputFlags { detach: true, ..OutputFlags::default() }, ui).await
 }
