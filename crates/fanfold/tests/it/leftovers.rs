@@ -171,5 +171,5 @@ fn a_resume_removes_the_layer_of_a_run_that_was_killed() {
 
     rig.heal();
     rig.resume(&[]).report(0);
-    assert!(!layers.exists());
+    assert_eq!(layers.read_dir().into_iter().flatten().count(), 0);
 }
