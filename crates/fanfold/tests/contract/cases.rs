@@ -246,7 +246,8 @@ pub fn resume_in_mid_agent(back_end: BackEnd) {
 
     assert_finished_once(&stage, result(stage.resume()));
     // Only the request that was in flight is bought again.
-    assert_eq!(stage.progress(), [0, 1, 2, 2]);
+    let known: Vec<_> = stage.server.requests().iter().map(|request| steps_known(back_end, request)).collect();
+    assert_eq!(known, [0, 1, 2, 2]);
     assert_eq!(result(stage.resume()), "finished");
     assert_eq!(stage.server.tally().requests, 4);
 }
@@ -254,11 +255,17 @@ pub fn resume_in_mid_agent(back_end: BackEnd) {
 /// An agent that logs two steps and then answers, unless `fault` has something else for a request.
 fn two_steps(back_end: BackEnd, mut fault: impl FnMut(&Request) -> Option<Response> + Send + 'static) -> Stage {
     Stage::named(back_end, move |request| {
-        fault(request).unwrap_or_else(|| match steps_done(request) {
+        fault(request).unwrap_or_else(|| match steps_known(back_end, request) {
             step @ ..2 => back_end.shell(&format!("echo step {step} >> log.txt")),
             _ => Response::text("finished"),
         })
     })
+}
+
+/// Qwen Code may be killed before it has saved its last step, which fanfold then tells it in words.
+fn steps_known(back_end: BackEnd, request: &Request) -> usize {
+    let is_told = |step: &usize| request.body().contains(&format!("echo step {step}"));
+    if back_end == BackEnd::Acp { (0..2).filter(is_told).count() } else { steps_done(request) }
 }
 
 #[track_caller]
