@@ -318,3 +318,10 @@ fn agents_cannot_start_workflows_through_an_inherited_server() {
     Client::new(&rig, &[]).refuses("Workflow", flow(), &format!("inside the run {}", rig.id()));
     assert_eq!(rig.run(&["runs", "--json"]).report(0).as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_check_counts_the_model_that_the_server_would_use() {
+    let rig = Rig::new("return await agent('work')");
+    let report = Client::new(&rig, &["--model", "haiku"]).text("CheckWorkflow", flow()).unwrap();
+    assert!(report.lines().any(|line| line.split_whitespace().eq(["-", "haiku", "1"])), "{report}");
+}
