@@ -19,15 +19,25 @@ mod platform {
     pub fn end_all() {
         while let Ok(reaped) = wait(WaitOptions::NOHANG) {
             if reaped.is_none() {
-                let killed = children().filter(|child| kill_process(*child, Signal::KILL).is_ok()).count();
-                if killed == 0 || wait(WaitOptions::empty()).is_err() {
+                let killed = kill_each(listed_children()) || kill_each(searched_children());
+                if !killed || wait(WaitOptions::empty()).is_err() {
                     return;
                 }
             }
         }
     }
 
-    fn children() -> impl Iterator<Item = Pid> {
+    fn kill_each(children: impl IntoIterator<Item = Pid>) -> bool {
+        children.into_iter().filter(|child| kill_process(*child, Signal::KILL).is_ok()).count() > 0
+    }
+
+    /// Most kernels keep this list, which spares reading about every process on the machine.
+    fn listed_children() -> Vec<Pid> {
+        let list = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
+        list.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    }
+
+    fn searched_children() -> impl Iterator<Item = Pid> {
         let own = getpid().as_raw_pid().to_string();
         fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
             let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
