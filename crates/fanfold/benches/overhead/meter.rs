@@ -19,7 +19,7 @@ pub struct Sample {
     pub time: f64,
     /// User and system.
     pub cpu: f64,
-    /// The peak of the resident sets added up, so pages that processes share count once for each.
+    /// The peak over all processes, in which a page that several share counts once.
     pub memory: f64,
     pub disk: f64,
 }
@@ -88,9 +88,8 @@ fn resident(pid: &str) -> u64 {
     let children: String =
         threads.map(|thread| read(&format!("task/{}/children", thread.file_name().display()))).collect();
     let children: u64 = children.split_whitespace().map(resident).sum();
-    let status = read("status");
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok());
+    let usage = read("smaps_rollup");
+    let kibibytes = usage.lines().find_map(|line| line.strip_prefix("Pss:")?.trim().strip_suffix(" kB")?.parse().ok());
     kibibytes.unwrap_or(0) * 1_024 + children
 }
 
