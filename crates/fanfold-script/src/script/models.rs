@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use oxc_ast::ast::{
-    BindingIdentifier, CallExpression, Expression, ObjectExpression, ObjectPropertyKind, Program, VariableDeclaration,
-    VariableDeclarationKind,
+    BindingIdentifier, CallExpression, Expression, IdentifierReference, ObjectExpression, ObjectPropertyKind, Program,
+    VariableDeclaration, VariableDeclarationKind,
 };
 use oxc_ast_visit::{Visit, walk};
 
@@ -26,7 +26,7 @@ pub fn named_in(program: &Program<'_>) -> BTreeMap<String, usize> {
     for options in &scan.options {
         let mut reader = Reader { scan: &scan, steps: 0 };
         for value in ["model", "fallback"].into_iter().flat_map(|key| reader.field(options, key)).collect::<Vec<_>>() {
-            for value in reader.values(value) {
+            for value in reader.values(value, false) {
                 if let Expression::StringLiteral(name) = value {
                     names.entry(name.value.display().to_string()).or_insert(name.span.start as usize);
                 }
@@ -42,11 +42,40 @@ struct Scan<'a> {
     declared: HashMap<&'a str, usize>,
     constants: HashMap<&'a str, &'a Expression<'a>>,
     options: Vec<&'a Expression<'a>>,
+    /// How often each name is used other than as a plain part of a call's options. Any such use could change an object.
+    other_uses: HashMap<&'a str, isize>,
+}
+
+impl<'a> Scan<'a> {
+    /// Takes back the uses in options that only read a name.
+    fn discount(&mut self, expression: &Expression<'a>) {
+        match expression.without_parentheses() {
+            Expression::Identifier(name) => *self.other_uses.entry(name.name.as_str()).or_default() -= 1,
+            Expression::StaticMemberExpression(member) => self.discount(&member.object),
+            Expression::ConditionalExpression(choice) => {
+                [&choice.consequent, &choice.alternate].into_iter().for_each(|side| self.discount(side));
+            }
+            Expression::LogicalExpression(choice) => self.discount(&choice.right),
+            Expression::ArrayExpression(array) => {
+                array.elements.iter().filter_map(|item| item.as_expression()).for_each(|item| self.discount(item));
+            }
+            Expression::ObjectExpression(object) => object.properties.iter().for_each(|property| match property {
+                ObjectPropertyKind::ObjectProperty(field) => self.discount(&field.value),
+                ObjectPropertyKind::SpreadProperty(spread) => self.discount(&spread.argument),
+                ObjectPropertyKind::MethodProperty(_) => {}
+            }),
+            _ => {}
+        }
+    }
 }
 
 impl<'a> Visit<'a> for Scan<'a> {
     fn visit_binding_identifier(&mut self, identifier: &BindingIdentifier<'a>) {
         *self.declared.entry(identifier.name.as_str()).or_default() += 1;
+    }
+
+    fn visit_identifier_reference(&mut self, identifier: &IdentifierReference<'a>) {
+        *self.other_uses.entry(identifier.name.as_str()).or_default() += 1;
     }
 
     fn visit_variable_declaration(&mut self, declaration: &VariableDeclaration<'a>) {
@@ -60,8 +89,11 @@ impl<'a> Visit<'a> for Scan<'a> {
     }
 
     fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
-        if call.callee.is_specific_id("agent") || call.callee.is_specific_member_access("fanfold", "attempt") {
-            self.options.extend(self.alloc(call).arguments.get(1).and_then(|options| options.as_expression()));
+        if (call.callee.is_specific_id("agent") || call.callee.is_specific_member_access("fanfold", "attempt"))
+            && let Some(options) = self.alloc(call).arguments.get(1).and_then(|options| options.as_expression())
+        {
+            self.options.push(options);
+            self.discount(options);
         }
         walk::walk_call_expression(self, call);
     }
@@ -73,12 +105,15 @@ struct Reader<'s, 'a> {
 }
 
 impl<'a> Reader<'_, 'a> {
-    /// What an expression can come to, with an array standing for its items.
-    fn values(&mut self, expression: &'a Expression<'a>) -> Vec<&'a Expression<'a>> {
+    /// What an expression can come to, with an array standing for its items. Of one that is `exposed` to other
+    /// code, only text is still known.
+    fn values(&mut self, expression: &'a Expression<'a>, mut exposed: bool) -> Vec<&'a Expression<'a>> {
         self.steps += 1;
         let sources = match expression.without_parentheses() {
             _ if self.steps > MOST_STEPS_A_CALL => Vec::new(),
+            Expression::ObjectExpression(_) | Expression::ArrayExpression(_) if exposed => Vec::new(),
             Expression::Identifier(name) if self.scan.declared.get(name.name.as_str()) == Some(&1) => {
+                exposed |= self.scan.other_uses.get(name.name.as_str()) != Some(&0);
                 Vec::from_iter(self.scan.constants.get(name.name.as_str()).copied())
             }
             Expression::ConditionalExpression(choice) => vec![&choice.consequent, &choice.alternate],
@@ -89,14 +124,18 @@ impl<'a> Reader<'_, 'a> {
             Expression::StaticMemberExpression(member) => self.field(&member.object, member.property.name.as_str()),
             other => return vec![other],
         };
-        sources.into_iter().flat_map(|source| self.values(source)).collect()
+        sources.into_iter().flat_map(|source| self.values(source, exposed)).collect()
     }
 
     fn field(&mut self, object: &'a Expression<'a>, key: &str) -> Vec<&'a Expression<'a>> {
         let literal = |value: &'a Expression<'a>| {
             if let Expression::ObjectExpression(literal) = value { Some(&**literal) } else { None }
         };
-        self.values(object).into_iter().filter_map(literal).flat_map(|literal| self.own_field(literal, key)).collect()
+        self.values(object, false)
+            .into_iter()
+            .filter_map(literal)
+            .flat_map(|literal| self.own_field(literal, key))
+            .collect()
     }
 
     /// The last property with that key wins, as in JavaScript.
@@ -124,6 +163,7 @@ mod tests {
     #[test]
     fn follows_constants_spreads_and_choices() {
         let body = "const M = { big: 'a' }, shared = { model: args?.model ?? 'b' }, last = 'e'
+            log(last)
             agent('p', { model: M.big }); agent('p', { ...shared, label: 'x' }); agent('p', { ...{ model: 'no' }, model: last })
             fanfold.attempt('p', { model: args ? 'c' : undefined, fallback: ['d'] })";
         assert_eq!(named(body), ["a", "b", "c", "d", "e"]);
@@ -136,6 +176,11 @@ mod tests {
             "const model = 'data'; const ask = model => agent('p', { model })",
             "const agent = () => {}; agent('p', { model: 'mine' })",
             "const a = { ...b }, b = { ...a }; agent('p', a)",
+            "const o = { model: 'bad' }; o.model = 'opus'; agent('p', o)",
+            "const o = { model: 'bad' }; Object.assign(o, args); agent('p', { ...o })",
+            "const o = { model: 'bad' }, same = o; delete same.model; agent('p', o)",
+            "const M = { deep: { model: 'bad' } }; choose(M.deep); agent('p', M.deep)",
+            "const fallback = ['bad']; fallback[0] = 'opus'; agent('p', { fallback })",
         ] {
             assert_eq!(named(body), [""; 0], "{body}");
         }
