@@ -79,7 +79,7 @@ impl PrivateGit {
     }
 
     /// A commit has only a pointer to each. Git-lfs works their names out afresh, so none can pass for another.
-    fn import_large_files(&self) -> Result<(), GitError> {
+    pub(super) fn import_large_files(&self) -> Result<(), GitError> {
         let private = self.path.canonicalize()?;
         let real = self.repository.lender().unwrap_or_else(|| self.repository.common_dir.clone());
         for object in inside(&private.join("lfs/objects")).flat_map(|it| inside(&it)).flat_map(|it| inside(&it)) {

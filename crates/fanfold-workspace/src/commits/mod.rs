@@ -4,6 +4,7 @@
 //! never run on that directory outside the sandbox: [`PrivateGit::EXPORT`] turns it into bytes, and those are checked.
 
 mod import;
+mod rescue;
 mod stash;
 
 use std::{
@@ -68,11 +69,16 @@ impl PrivateGit {
             return Ok(None);
         }
         let name = repository.tree_name().unwrap_or_else(|| repository.git_dir.display().to_string());
+        let private = Self::at(home.join(Digest::of(name).to_string()), repository)?;
+        private.renew(index, is_hidden)?;
+        private.note_checkout()?;
+        Ok(Some(private))
+    }
+
+    fn at(path: PathBuf, repository: Repository) -> Result<Self, GitError> {
         let git = repository.git().as_user();
         let before = State { head: head(&git)?, refs: git.refs()?, index: git.run(&["ls-files", "--stage", "-z"])? };
-        let private = Self { path: home.join(Digest::of(name).to_string()), repository, git, before };
-        private.renew(index, is_hidden)?;
-        Ok(Some(private))
+        Ok(Self { path, repository, git, before })
     }
 
     /// Each real folder that is to be mounted inside it, and where commands find that.

@@ -12,7 +12,7 @@ use crate::{
     machine::Machine,
     runs::{RunFolder, Runs},
     site::pinned,
-    ui::{Ui, format},
+    ui::{Ui, describe_error, format},
 };
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub async fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
     let named = !args.runs.is_empty();
     let candidates =
         if named { args.runs.iter().map(|name| runs.find(name)).collect::<Result<_>>()? } else { runs.all() };
-    let (mut deleted, mut bytes) = (0, 0);
+    let (mut deleted, mut bytes, mut code) = (0, 0, ExitCode::SUCCESS);
     for run in &candidates {
         if !named && !is_garbage(run, args) {
             continue;
@@ -47,6 +47,14 @@ pub async fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
             lock => lock?,
         };
         if !args.dry_run {
+            match run.rescue_stash(ui) {
+                Err(error) if !named => {
+                    ui.say(&describe_error(ui.err, &error.detail));
+                    code = error.code;
+                    continue;
+                }
+                rescued => rescued?,
+            }
             salvage(machine, ui, |record| record.starts_with(&run.path))?;
             crate::workers::discard(run, ui).await;
             bytes += run.remove().map_err(|error| {
@@ -79,7 +87,7 @@ pub async fn gc(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
             format::count(candidates.len() - deleted, "run")
         ));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(code)
 }
 
 /// Puts on its branch any work that a run which was cut off has left in a worktree's folder.

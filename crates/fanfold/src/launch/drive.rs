@@ -69,6 +69,7 @@ impl Order {
         ui: &Ui,
     ) -> Result<RunState> {
         fanfold_tools::remove_layers(&run.scratch_path());
+        run.rescue_stash(ui)?;
         loop {
             let Opened { journal, past, router } = opened;
             let foreseen = self.foresee(&past, &journal, &router).await?;

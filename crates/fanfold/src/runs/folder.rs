@@ -9,9 +9,13 @@ use std::{
 
 use fanfold_core::{AgentCounts, Cost, Event, Launch, RunState, Status};
 use fanfold_engine::Journal;
+use fanfold_workspace::PrivateGit;
 
 use super::Follower;
-use crate::error::{CommandError, Result};
+use crate::{
+    error::{CommandError, Result},
+    ui::{Ui, clean},
+};
 
 /// A command that only looks at a run holds its lock for an instant, which must not pass for a live run.
 const LOCK_TRIES: u32 = 20;
@@ -144,6 +148,20 @@ impl RunFolder {
             }
             _ => Overview::of(&self.state()?).map(|overview| Overview { launch: *launch, ..overview }),
         })
+    }
+
+    /// Gives the user back what a command had stashed when the run was killed. The caller holds the lock.
+    pub fn rescue_stash(&self, ui: &Ui) -> Result<()> {
+        let (id, home) = (&self.id, self.scratch_path().with_extension("git"));
+        let checkouts = PrivateGit::rescue_stashes(&home).map_err(|error| {
+            let cause = format!("run {id} holds stashed work, which may be yours and cannot be put back: {error}");
+            CommandError::failed(cause, format!("mend that and try again, or delete {} to give it up", home.display()))
+        })?;
+        for checkout in checkouts {
+            let checkout = clean(&checkout.to_string_lossy());
+            ui.say(&format!("Run {id} was cut off with work stashed. It is now in `git stash list`, in {checkout}."));
+        }
+        Ok(())
     }
 
     /// Returns how many bytes that freed.

@@ -1,9 +1,12 @@
 //! Agents commit in the user's checkout, through a private git directory.
 
-use fanfold_testkit::require;
+use fanfold_testkit::{require, wait_until};
 use serde_json::{Value, json};
 
-use crate::rig::{Expect, Rig, assert_contains, column};
+use crate::rig::{
+    Expect, Rig, assert_contains, column,
+    processes::{marked_sleep, running},
+};
 
 fn rig() -> Option<Rig> {
     (require("git") && require("bwrap")).then(|| Rig::in_repository(""))
@@ -110,6 +113,50 @@ fn the_users_work_that_an_agent_stashes_is_in_the_users_stash() {
     assert_eq!(rig.git(&["status", "--short"]), "?? two\n");
     rig.git(&["stash", "pop"]);
     assert_eq!(rig.read("one"), "the user's");
+}
+
+/// A run that was killed between `git stash` and `git stash pop`, with the user's work in neither checkout nor stash.
+fn killed_with_work_stashed() -> Option<Rig> {
+    let (rig, sleep) = (rig().filter(|_| require("ps"))?, marked_sleep());
+    rig.flow(&format!(r"await agent('work\nBash git stash -qu -- one; git stash -qu -- two; {sleep}; git stash pop')"));
+    ["one", "two"].iter().for_each(|file| drop(rig.write(file, format!("the user's {file}"))));
+    let run = rig.begin(&[]);
+    wait_until(|| !running(&rig, &sleep).is_empty());
+    run.kill();
+    wait_until(|| running(&rig, &sleep).is_empty());
+    assert!(!rig.workspace().join("one").exists() && rig.git(&["stash", "list"]).is_empty());
+    Some(rig)
+}
+
+fn assert_stash_has_the_work(rig: &Rig) {
+    for file in ["two", "one"] {
+        rig.git(&["stash", "pop"]);
+        assert_eq!(rig.read(file), format!("the user's {file}"));
+    }
+    assert_eq!(rig.git(&["stash", "list"]), "");
+}
+
+#[test]
+fn gc_gives_back_what_a_killed_command_had_stashed_or_keeps_the_run() {
+    let Some(rig) = killed_with_work_stashed() else { return };
+    let (id, git_dir, away) = (rig.id(), rig.workspace().join(".git"), rig.root().join("away"));
+    std::fs::rename(&git_dir, &away).unwrap();
+    for command in [&["gc", &id][..], &["gc", "--unfinished", "--older-than", "0s"]] {
+        rig.run(command).expect_code(1).says("holds stashed work");
+    }
+    std::fs::rename(&away, &git_dir).unwrap();
+    rig.run(&["gc", &id]).expect_code(0).says("git stash list");
+    assert!(rig.run_ids().is_empty());
+    assert_stash_has_the_work(&rig);
+}
+
+#[test]
+fn a_resume_gives_back_what_a_killed_command_had_stashed_and_only_once() {
+    let Some(rig) = killed_with_work_stashed() else { return };
+    rig.resume(&[]).expect_code(0).says("git stash list");
+    assert_stash_has_the_work(&rig);
+    rig.run(&["gc", &rig.id()]).expect_code(0);
+    assert_eq!(rig.git(&["stash", "list"]), "");
 }
 
 #[test]
