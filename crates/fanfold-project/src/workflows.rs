@@ -196,19 +196,20 @@ impl Workflows {
         let saved = self.saved();
         let (sound, broken): (Vec<_>, Vec<_>) = saved.iter().partition(|workflow| workflow.error.is_none());
         let known: Vec<_> = sound.iter().map(|workflow| &*workflow.name).collect();
-        let mut all: Vec<&str> = bundled::names().collect();
-        all.extend(&known);
-        let mut hint = names::suggestion(name, &all);
+        let bundled: Vec<&str> = bundled::names().collect();
+        let mut hint = names::suggestion(name, &[&bundled[..], &known].concat());
+        hint += "`fanfold list` describes each workflow\nsaved: ";
         hint += &if known.is_empty() {
-            format!("save one as a .js file in {} or {}, or see `fanfold list`", FOLDERS[0], FOLDERS[1])
+            format!("none; save one as a .js file in {} or {}", FOLDERS[0], FOLDERS[1])
         } else {
-            format!("saved workflows: {}", names::listing(&known, ", "))
+            names::listing(&known, ", ")
         };
+        hint += &format!("\nbundled: {}", names::listing(&bundled, ", "));
         if !broken.is_empty() {
             let files: Vec<_> = broken.iter().map(|workflow| &*workflow.shown_as).collect();
-            hint += &format!("; these did not load: {}", names::listing(&files, ", "));
+            hint += &format!("\nthese did not load: {}", names::listing(&files, ", "));
         }
-        hint.extend(self.layout.plugins().warnings.iter().map(|warning| format!("; {warning}")));
+        hint.extend(self.layout.plugins().warnings.iter().map(|warning| format!("\n{warning}")));
         ScriptError::new(format!("no saved workflow is named `{}`", excerpt(name, 80))).with_hint(hint)
     }
 }

@@ -115,7 +115,7 @@ impl Router {
                 Some(source) => format!("a call needs tools, which `{}` models cannot use", source.name),
                 None => "no model provider is set up".to_owned(),
             };
-            blocked(format!("{lack}. To set up a provider, {}", ways.join("; or ")))
+            blocked(format!("{lack}. Do one of these, and check it with `fanfold doctor`:\n- {}", ways.join("\n- ")))
         })
     }
 

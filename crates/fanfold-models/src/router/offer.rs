@@ -12,7 +12,7 @@ pub struct Offer {
     /// Whose ids it serves with no `provider/` before them.
     pub vendor: Option<&'static Vendor>,
     pub access: Access,
-    /// Completes "To set up a provider, …".
+    /// What the user must do, as an order with no capital or full stop.
     pub how_to_set_up: &'static str,
 }
 

@@ -76,7 +76,9 @@ fn a_broken_file_shows_its_own_error_and_harms_no_other() {
     assert_eq!(unknown.message, "no saved workflow is named `reveiw`");
     assert_eq!(
         unknown.hint.unwrap(),
-        "did you mean `review`? saved workflows: review; \
+        "did you mean `review`? `fanfold list` describes each workflow\nsaved: review\n\
+         bundled: audit, deep-research, eval, explore, migrate, mine-rules, rank, review, root-cause, rules, ship, \
+         sweep, triage, verify-claims\n\
          these did not load: .claude/workflows/audit.js, .claude/workflows/stuck.js"
     );
 }

@@ -36,9 +36,11 @@ struct Finding {
 #[serde(rename_all = "snake_case")]
 enum State {
     Ok,
+    /// Only contacting it would tell.
+    Unchecked,
     /// Runs can do without it.
     Missing,
-    /// Runs will be refused until it is mended.
+    /// Runs will be refused, or pause, until it is mended.
     Broken,
 }
 
@@ -139,16 +141,21 @@ fn servers(Site { project, workspace, machine, .. }: &Site) -> Vec<Finding> {
 fn providers(router: &Router) -> impl Iterator<Item = Finding> {
     let found = router.survey().into_iter().map(|provider| {
         let finding = Finding::ok("Providers", &provider.name, provider.found);
-        if provider.ready { finding } else { finding.but(State::Missing, provider.how_to_set_up) }
+        match provider.ready {
+            false => finding.but(State::Missing, provider.how_to_set_up),
+            // It takes no key and no program, so nothing here shows that the user has it at all.
+            true if provider.name == "ollama" => finding.but(State::Unchecked, provider.how_to_set_up),
+            true => finding,
+        }
     });
     let unchecked =
-        Finding::ok("Providers", "not checked", "whether keys and logins work, and whether Ollama is running");
-    found.chain([Finding { state: State::Missing, ..unchecked }])
+        Finding::ok("Providers", "not checked", "whether keys and logins work, and whether servers are running");
+    found.chain([Finding { state: State::Unchecked, ..unchecked }])
 }
 
-fn tiers(router: &Router) -> impl Iterator<Item = Finding> {
+fn tiers(router: &Router) -> Vec<Finding> {
     let named = TIERS.into_iter().map(|tier| (tier, Some(tier)));
-    named.chain([("(default)", None)]).map(|(name, model)| match router.routes(Wanted { model, ..Wanted::default() }) {
+    let tier = |(name, model)| match router.routes(Wanted { model, ..Wanted::default() }) {
         Ok(routes) => {
             let effort =
                 routes[0].effort.map(|effort| format!(", effort {}", json!(effort).as_str().unwrap_or_default()));
@@ -158,7 +165,13 @@ fn tiers(router: &Router) -> impl Iterator<Item = Finding> {
         Err(Refusal::Blocked(_)) => {
             Finding { state: State::Missing, ..Finding::ok("Tiers", name, "its provider is not set up") }
         }
-    })
+    };
+    let mut findings: Vec<_> = named.chain([("(default)", None)]).map(tier).collect();
+    if findings.iter().all(|finding| finding.state != State::Ok) {
+        let none = Finding::ok("Tiers", "all", "none is usable, so a run would pause at its first agent");
+        findings.push(none.but(State::Broken, "set up one of the providers above, or name a `model` in config"));
+    }
+    findings
 }
 
 async fn this_machine(site: &Site, router: &Router) -> Vec<Finding> {
@@ -222,6 +235,7 @@ fn render(findings: &[Finding], ui: &Ui) -> String {
         for Finding { name, state, detail, remedy, .. } in findings {
             let mark = match state {
                 State::Ok => paint.good("  ok"),
+                State::Unchecked => paint.dim("  ??"),
                 State::Missing => paint.dim("  --"),
                 State::Broken => paint.bad("  !!"),
             };

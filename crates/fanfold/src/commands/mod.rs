@@ -42,13 +42,13 @@ const EXIT_CODES: &str = "A run exits with 0 completed, 1 failed, 2 refused, 3 d
 enum Command {
     /// Have a model write a workflow for a task, then check it, ask, and run it
     Do(author::Args),
-    /// Run a script, or a saved workflow by its name
+    /// Run a script, or a saved or bundled workflow by its name
     Run(run::Args),
     /// Continue a run, reusing every result that still holds
     Resume(resume::Args),
     /// Lint a script and rehearse it with failing agents, spending nothing
     Check(check::Args),
-    /// List the saved workflows
+    /// List the saved and bundled workflows
     List(list::Args),
     /// Keep a run's script, or a copy of a workflow, under a name
     Save(save::Args),
@@ -82,7 +82,7 @@ enum Command {
     Gc(gc::Args),
     /// Check the providers, config and sandbox, and say how to mend what is missing
     Doctor(doctor::Args),
-    /// Let this project set up providers and run hooks
+    /// Let this project set up providers, run hooks and start MCP servers
     Trust(trust::Args),
     /// Print TypeScript declarations of the script API, for an editor
     Types,

@@ -67,7 +67,7 @@ pub async fn start(
     let (every_ms, workspace) = (every.as_millis().try_into().unwrap_or(u64::MAX), site.workspace.clone());
     series.begin(&plan, &Standing { workflow, workspace, every_ms, daily_usd: daily, ..Standing::default() })?;
 
-    let (every, handled) = (format::duration(every_ms), format::count(series.handled()? as usize, "item"));
+    let (every, handled) = (format::period(every_ms), format::count(series.handled()? as usize, "item"));
     ui.say(&format!("Series {} · every {every} · up to {daily} a day · {handled} handled so far", ui.err.bold(&id)));
     if !output.detach {
         return series::keep(&series, output.json, machine, ui).await;
@@ -108,7 +108,7 @@ pub fn series(args: &Args, machine: &Machine, ui: &Ui) -> Result<ExitCode> {
         };
         table.row(vec![
             series.id().to_owned(),
-            format::duration(standing.every_ms),
+            format::period(standing.every_ms),
             standing.runs.to_string(),
             handled.to_string(),
             format!("{spent} of {}", standing.daily_usd),

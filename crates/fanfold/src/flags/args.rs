@@ -6,7 +6,10 @@ use fanfold_core::{decode_text, excerpt};
 use fanfold_script::{Meta, Script};
 use serde_json::{Map, Value, json};
 
-use crate::error::{CommandError, Result};
+use crate::{
+    error::{CommandError, Result},
+    ui::{Paint, describe_args},
+};
 
 /// The args are held in the journal, in this process and in the script's.
 const MOST_BYTES: u64 = 64 << 20;
@@ -74,9 +77,18 @@ impl ArgsInput {
             let declared = script.meta.args.as_ref().map(|schema| &schema["properties"][key]["type"]);
             fields.insert(key.to_owned(), field(text, declared.is_some_and(|kind| kind == "string")));
         }
-        script.check_args(args.as_ref())?;
+        script.check_args(args.as_ref()).map_err(|misfit| match usage(&script.meta) {
+            Some(usage) => misfit.with_hint(usage),
+            None => misfit,
+        })?;
         Ok(args)
     }
+}
+
+fn usage(meta: &Meta) -> Option<String> {
+    let fields = describe_args(Paint::PLAIN, meta.args.as_ref()?)?;
+    let text = text_field(meta).map(|key| format!(", and text after its name stands for `{key}`"));
+    Some(format!("it takes these{}:\n{fields}", text.unwrap_or_default()))
 }
 
 /// The field that `TEXT` fills: the first that `meta.args` declares, if that is a string.

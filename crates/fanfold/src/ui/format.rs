@@ -39,6 +39,17 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// To the second, with no empty unit: `1d`, or `1h30m`.
+pub fn period(ms: u64) -> String {
+    let mut rest = ms / 1_000;
+    let part = |(unit, seconds): (&str, u64)| {
+        let count = rest / seconds;
+        rest %= seconds;
+        (count > 0).then(|| format!("{count}{unit}"))
+    };
+    [("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1)].into_iter().filter_map(part).collect()
+}
+
 pub fn age(ms: u64) -> String {
     match ms / 60_000 {
         0 => "just now".into(),

@@ -1,5 +1,6 @@
 //! All printing. Standard output carries what a command was asked for, and standard error everything else.
 
+mod args;
 mod board;
 pub mod check;
 mod diagnostic;
@@ -15,6 +16,7 @@ mod transcript;
 
 use std::io::{self, IsTerminal, Write};
 
+pub use args::describe_args;
 pub use diagnostic::error as describe_error;
 use fanfold_core::{Ending, RunState, ScriptError};
 use fanfold_engine::Leg;

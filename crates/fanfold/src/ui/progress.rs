@@ -7,7 +7,7 @@ use std::{
 };
 
 use console::{Term, truncate_str};
-use fanfold_core::{Activity, CallState, Event, Outcome, RunState, Stamped};
+use fanfold_core::{Activity, CallId, CallState, CallStatus, Event, Outcome, RunState, Stamped};
 use fanfold_engine::{Command, Control, Observer, wall_clock};
 use tokio::sync::mpsc;
 
@@ -33,6 +33,8 @@ pub struct Progress<'a> {
     said: HashSet<String>,
     board: Option<Board>,
     interview: Option<Interview<'a>>,
+    /// Questions that nobody is there to answer, and that have not been printed.
+    untold: Vec<CallId>,
 }
 
 struct Board {
@@ -49,6 +51,7 @@ impl<'a> Progress<'a> {
         Self {
             ui,
             interview,
+            untold: Vec::new(),
             lines: String::new(),
             events: events.then(Vec::new),
             controls,
@@ -79,11 +82,11 @@ impl<'a> Progress<'a> {
                 Some(diagnostic::note(paint, &text))
             }
             Event::Asked(asked) if !state.launch.as_ref()?.settings.dry_run => {
-                let question = state.call(asked.call)?.open_question()?;
-                let Some(interview) = &mut self.interview else {
-                    return Some(questions::describe(paint, asked.call, question));
-                };
-                interview.queue(asked.call);
+                state.call(asked.call)?.open_question()?;
+                match &mut self.interview {
+                    Some(interview) => interview.queue(asked.call),
+                    None => self.untold.push(asked.call),
+                }
                 None
             }
             Event::Phase { title } if plain => Some(format!("{} {}", paint.bold("phase:"), clean_line(title, 200))),
@@ -112,6 +115,21 @@ impl<'a> Progress<'a> {
         match outcome {
             Outcome::Value(_) => format!("{} {id} {title} ({})", paint.good("ok:"), format::call_time(call)),
             Outcome::Failure(failure) => format!("{} {id} {title} ({})", paint.bad("failed:"), failure.cause),
+        }
+    }
+
+    /// Only while other work goes on. Otherwise the run is about to pause, and its summary lists them.
+    fn tell_questions(&mut self, state: &RunState) {
+        let is_at_work = |call: &CallState| {
+            call.open_question().is_none() && matches!(call.status, CallStatus::Queued | CallStatus::Running(_))
+        };
+        if self.untold.is_empty() || state.ending.is_some() || !state.calls().any(is_at_work) {
+            return;
+        }
+        for call in self.untold.drain(..) {
+            if let Some(question) = state.call(call).and_then(CallState::open_question) {
+                self.lines.extend([&*questions::describe(self.ui.err, call, question), "\n"]);
+            }
         }
     }
 
@@ -161,6 +179,7 @@ impl Observer for Progress<'_> {
                 drop(self.controls.send(Control::unanswered(Command::Stop(None))));
             }
         }
+        self.tell_questions(state);
         if self.yields_to_question(state) {
             return;
         }

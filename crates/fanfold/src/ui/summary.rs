@@ -1,6 +1,8 @@
 //! How a run ended: every failure and denial by name, and the command that goes on from there.
 
-use fanfold_core::{CallId, Cost, Ending, Pause, Permission, Report, RunState, Share, Status, grouped};
+use std::path::Path;
+
+use fanfold_core::{CallId, Cost, Ending, Pause, Permission, Report, RunState, ScriptError, Share, Status, grouped};
 
 use super::{Paint, Table, clean, clean_line, diagnostic, format, questions, text::hanging};
 
@@ -27,7 +29,10 @@ pub fn summary(paint: Paint, id: &str, state: &RunState, beneath_board: bool) ->
     lines.extend(branches(paint, &report));
     lines.extend(questions::unanswered(paint, id, state));
     match &state.ending {
-        Some(Ending::Failed(error)) => lines.push(diagnostic::error(paint, error)),
+        Some(Ending::Failed(error)) => {
+            let hint = error.hint.clone().or_else(|| args_hint(state, error));
+            lines.push(diagnostic::error(paint, &ScriptError { hint, ..error.clone() }));
+        }
         Some(Ending::Paused(pause)) => {
             lines.push(format!("{} {}", paint.warn("paused:"), hanging(&pause.to_string(), 8)))
         }
@@ -126,6 +131,34 @@ fn named(state: &RunState, calls: &[CallId]) -> String {
     calls.map(|call| format!("{} {}", call.id(), format::title(call))).collect::<Vec<_>>().join(", ")
 }
 
+fn args_hint(state: &RunState, error: &ScriptError) -> Option<String> {
+    if let Some(flag) = missing_arg(state, error) {
+        return Some(format!("the script reads `args`, and the run was given none: pass them with {flag}"));
+    }
+    // This is what `const { files } = args` throws, and QuickJS does not place it on that line.
+    let may_be_args = state.launch.as_ref()?.args.is_none() && error.message.contains("convert undefined or null");
+    may_be_args.then(|| "the run was given no args; if the script reads them, pass them with --arg KEY=VALUE".into())
+}
+
+/// The flag to give, if a run with no args tripped over `undefined` on a line of its own script that reads them.
+fn missing_arg(state: &RunState, error: &ScriptError) -> Option<String> {
+    let launch = state.launch.as_ref().filter(|launch| launch.args.is_none())?;
+    let place = error.location.as_ref()?;
+    let is_own = launch.script_path.as_ref().is_none_or(|path| path.file_name() == Path::new(&place.file).file_name());
+    if !is_own || !error.message.starts_with("TypeError") || !error.message.contains("undefined") {
+        return None;
+    }
+    let words = place.snippet.split(|letter: char| !letter.is_alphanumeric() && !"_$.".contains(letter));
+    let mut read = words.map(|word| word.split('.')).find_map(|mut path| (path.next()? == "args").then_some(path))?;
+    // `args.trim()` wants text, and a name such as `trim` would be no field.
+    match read.next().filter(|key| !key.is_empty()) {
+        Some(key) if *key != *"length" && !place.snippet.contains(&format!("args.{key}(")) => {
+            Some(format!("--arg {key}=VALUE"))
+        }
+        _ => Some("--args JSON".into()),
+    }
+}
+
 fn next_command(id: &str, state: &RunState, report: &Report) -> Option<String> {
     let flags = match &state.ending {
         Some(Ending::Paused(Pause::MaxCost { ceiling })) => {
@@ -139,6 +172,7 @@ fn next_command(id: &str, state: &RunState, report: &Report) -> Option<String> {
             format!(" --max-agents {}", ceiling.saturating_mul(2).max(report.agents.total as u64))
         }
         Some(Ending::Paused(Pause::Needs(unsettled))) => format!(" {}", unsettled.flags()),
+        Some(Ending::Failed(error)) => missing_arg(state, error).map(|flag| format!(" {flag}")).unwrap_or_default(),
         _ => String::new(),
     };
     (!matches!(report.status, Status::Completed | Status::Running)).then(|| format!("fanfold resume {id}{flags}"))

@@ -56,3 +56,32 @@ fn the_scripts_schema_checks_them_and_keeps_strings_as_strings() {
     rig.launch(&["--arg", "other=1"]).expect_code(2).says("id");
     assert_eq!(rig.launch(&["--arg", "id=42"]).result(), json!({ "id": "42" }));
 }
+
+#[test]
+fn missing_ones_are_described_as_help_describes_them() {
+    let rig = Rig::new("");
+    let refusal = rig.run(&["run", "audit"]).expect_code(2).stderr;
+    let help = rig.run(&["run", "audit", "--help"]).stdout;
+    let fields: Vec<_> = help.lines().filter(|line| line.contains("--arg ")).collect();
+    assert!(fields.len() > 1 && fields.iter().all(|field| refusal.contains(field)), "{refusal}");
+    assert!(!refusal.contains('{'), "{refusal}");
+}
+
+#[test]
+fn a_script_that_reads_undeclared_ones_and_is_given_none_names_the_flag() {
+    for (body, flag) in [("return args.files.length", "--arg files=VALUE"), ("return args.trim()", "--args JSON")] {
+        let rig = Rig::new(body);
+        let failed = rig.launch(&[]).expect_code(1);
+        failed.says(&format!("pass them with {flag}")).says(&format!("fanfold resume {} {flag}", rig.id()));
+    }
+    Rig::new("const { files } = args").launch(&[]).expect_code(1).says("--arg KEY=VALUE");
+    let rig = Rig::new("return args.files.length");
+    rig.launch(&[]).expect_code(1);
+    assert_eq!(rig.resume(&["--arg", "files=abc"]).result(), 3);
+
+    for (body, flags) in
+        [("return args.files.length", &["--arg", "other=1"][..]), ("const job = {}; return job.args.files", &[])]
+    {
+        assert!(!Rig::new(body).launch(flags).expect_code(1).stderr.contains("--arg"), "{body}");
+    }
+}

@@ -134,6 +134,17 @@ fn doctor_says_what_it_found_and_how_to_mend_the_rest() {
 }
 
 #[test]
+fn doctor_fails_with_no_usable_tier_and_does_not_vouch_for_ollama() {
+    let rig = Rig::new("").adjusted(|sealed| sealed.without_env("ANTHROPIC_API_KEY").with_env("PATH", "/nonexistent"));
+    let findings = rig.run(&["doctor", "--json"]).report(1);
+    let state = |name: &str| &findings.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["state"];
+    assert_eq!([state("ollama"), state("all")], ["unchecked", "broken"]);
+
+    rig.write(USER_CONFIG, "model = 'ollama/any'");
+    rig.run(&["doctor"]).expect_code(0);
+}
+
+#[test]
 fn no_secret_is_printed_wherever_it_was_put() {
     let rig = Rig::new("return agent('first')").adjusted(|sealed| {
         sealed

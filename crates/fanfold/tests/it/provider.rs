@@ -83,7 +83,10 @@ fn a_missing_key_pauses_with_the_remedy() {
     // With no PATH, no coding agent that is installed here can stand in.
     let rig = Rig::new("return await agent('work')")
         .adjusted(|sealed| sealed.without_env("ANTHROPIC_API_KEY").with_env("PATH", "/nonexistent"));
-    assert_eq!(rig.launch(&[]).says("ANTHROPIC_API_KEY").says("fanfold resume").report(4)["status"], "paused");
+    let paused = rig.launch(&[]);
+    assert!(paused.stderr.split_once("paused:").unwrap().1.lines().all(|line| line.len() <= 120), "{paused}");
+    let paused = paused.says("- set ANTHROPIC_API_KEY").says("fanfold doctor").says("fanfold resume");
+    assert_eq!(paused.report(4)["status"], "paused");
 
     let key = rig.server.key();
     let rig = rig.adjusted(|sealed| sealed.with_env("ANTHROPIC_API_KEY", key));

@@ -39,6 +39,14 @@ fn with_no_terminal_the_rest_is_done_and_the_run_pauses_until_it_is_answered() {
 }
 
 #[test]
+fn a_question_that_pauses_the_run_at_once_is_printed_once() {
+    let rig = Rig::new("await agent('first'); return fanfold.ask('Go ahead?')");
+    for paused in [rig.launch(&[]), rig.resume(&[])] {
+        assert_eq!(paused.expect_code(4).stderr.matches("Go ahead?").count(), 1);
+    }
+}
+
+#[test]
 fn a_live_run_is_answered_from_another_terminal() {
     let rig = Rig::new("return Promise.all([agent('slow'), fanfold.ask('Name?').then(name => agent(name))])");
     let gate = rig.hold(|_| true);

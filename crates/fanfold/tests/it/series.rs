@@ -268,3 +268,12 @@ fn bad_flags_start_nothing() {
     }
     assert!(rig.run_ids().is_empty());
 }
+
+#[test]
+fn the_period_is_shown_exactly() {
+    let rig = Rig::new("");
+    for (given, shown) in [("1d", "1d"), ("90m", "1h30m"), ("3601s", "1h1s")] {
+        rig.launch(&["--every", given, "--count", "1"]).expect_code(0).says(&format!("every {shown} ·"));
+        assert_contains(&rig.run(&["series"]).stdout, &format!(" {shown} "));
+    }
+}
