@@ -5,6 +5,7 @@ mod meta;
 mod models;
 mod nesting;
 mod syntax;
+pub(crate) mod unpacking;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use crate::location;
 use loops::Loops;
 pub use meta::{Meta, Phase};
+use unpacking::Unpackings;
 
 /// Far beyond any script that is written by hand or by a model, and still quick to parse.
 pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
@@ -34,6 +36,7 @@ pub struct Script {
     /// Where the keyword `export` is in `source`.
     export_at: usize,
     loops: Loops,
+    unpackings: Unpackings,
     #[serde(skip)]
     models: BTreeMap<String, usize>,
 }
@@ -73,8 +76,8 @@ impl Script {
         }
         let source = source.trim_start_matches('\u{feff}');
         match nesting::with_room_for(source, || syntax::check(source)) {
-            Ok(syntax::Checked { meta, export_at, loops, models }) => {
-                Ok(Self { file: file.to_owned(), source: source.into(), meta, export_at, loops, models })
+            Ok(syntax::Checked { meta, export_at, loops, unpackings, models }) => {
+                Ok(Self { file: file.to_owned(), source: source.into(), meta, export_at, loops, unpackings, models })
             }
             Err(Fault { error, offset }) => {
                 Err(ScriptError { location: offset.map(|offset| location::at_offset(file, source, offset)), ..error })
@@ -126,10 +129,23 @@ impl Script {
         self.file.replace(char::is_control, " ")
     }
 
-    pub(crate) fn locate(&self, frame: &str, role: Role, hung: bool) -> Option<Box<Location>> {
+    pub(crate) fn locate(&self, frame: &str, role: Role, mishap: Mishap) -> Option<Box<Location>> {
         let offset = offset_of_frame(&self.source, frame, &self.frame_name(), role)?;
-        Some(location::at_offset(&self.file, &self.source, if hung { self.loops.blame(offset) } else { offset }))
+        let offset = match mishap {
+            Mishap::Hang => self.loops.blame(offset),
+            Mishap::Unpacking => self.unpackings.blame(offset),
+            Mishap::Other => offset,
+        };
+        Some(location::at_offset(&self.file, &self.source, offset))
     }
+}
+
+/// What went wrong, since QuickJS misplaces the first two.
+#[derive(Clone, Copy)]
+pub(crate) enum Mishap {
+    Hang,
+    Unpacking,
+    Other,
 }
 
 /// Hides a shebang and the `export`s at the given offsets, moving nothing.

@@ -13,7 +13,7 @@ use oxc_parser::{ParseOptions, Parser, ParserReturn};
 use oxc_semantic::SemanticBuilder;
 use oxc_span::{GetSpan, LabeledSpan, SourceType};
 
-use super::{Fault, Loops, Meta, Role, models, nesting, wrap};
+use super::{Fault, Loops, Meta, Role, Unpackings, models, nesting, wrap};
 
 /// Chains such as `a + b + c` are parsed in a loop but walked by recursion, one level a link.
 const MAX_DEPTH: usize = 4000;
@@ -26,6 +26,7 @@ pub struct Checked {
     pub meta: Meta,
     pub export_at: usize,
     pub loops: Loops,
+    pub unpackings: Unpackings,
     pub models: BTreeMap<String, usize>,
 }
 
@@ -60,6 +61,7 @@ pub fn check(source: &str) -> Result<Checked, Fault> {
             meta,
             export_at,
             loops: Loops::of(&module.program),
+            unpackings: Unpackings::of(&module.program),
             models: models::named_in(&module.program),
         }),
     }

@@ -20,7 +20,11 @@ use super::{
     reruns::Reruns,
     values::{self, Text},
 };
-use crate::{Handle, Request, Script, WorkflowRef, limits::CpuClock, script::Role};
+use crate::{
+    Handle, Request, Script, WorkflowRef,
+    limits::CpuClock,
+    script::{Mishap, Role, unpacking},
+};
 
 /// Warnings can quote data, so a loop can make each one differ.
 const MAX_WARNINGS: usize = 100;
@@ -319,19 +323,24 @@ impl Host {
 
     fn explain(&self, Thrown { message, frames, refusal }: Thrown) -> ScriptError {
         let error = refusal.unwrap_or_else(|| ScriptError { hint: hint_for(&message), ..ScriptError::new(message) });
-        ScriptError { location: error.location.or_else(|| self.locate(&frames)), ..error }
+        let mishap = if unpacking::has_failed(&error.message, &frames) { Mishap::Unpacking } else { Mishap::Other };
+        ScriptError { location: error.location.or_else(|| self.locate_as(mishap, &frames)), ..error }
     }
 
     fn here(&self, ctx: &Ctx) -> Option<Box<Location>> {
         self.locate(&stack(ctx)?)
     }
 
-    /// The innermost frame that is in a user's script.
     fn locate(&self, frames: &str) -> Option<Box<Location>> {
+        self.locate_as(if self.hung.get() { Mishap::Hang } else { Mishap::Other }, frames)
+    }
+
+    /// The innermost frame that is in a user's script.
+    fn locate_as(&self, mishap: Mishap, frames: &str) -> Option<Box<Location>> {
         let scripts = self.scripts.borrow();
-        frames.lines().find_map(|frame| {
-            scripts.iter().rev().find_map(|(script, role)| script.locate(frame, *role, self.hung.get()))
-        })
+        frames
+            .lines()
+            .find_map(|frame| scripts.iter().rev().find_map(|(script, role)| script.locate(frame, *role, mishap)))
     }
 }
 

@@ -132,12 +132,8 @@ fn named(state: &RunState, calls: &[CallId]) -> String {
 }
 
 fn args_hint(state: &RunState, error: &ScriptError) -> Option<String> {
-    if let Some(flag) = missing_arg(state, error) {
-        return Some(format!("the script reads `args`, and the run was given none: pass them with {flag}"));
-    }
-    // This is what `const { files } = args` throws, and QuickJS does not place it on that line.
-    let may_be_args = state.launch.as_ref()?.args.is_none() && error.message.contains("convert undefined or null");
-    may_be_args.then(|| "the run was given no args; if the script reads them, pass them with --arg KEY=VALUE".into())
+    let flag = missing_arg(state, error)?;
+    Some(format!("the script reads `args`, and the run was given none: pass them with {flag}"))
 }
 
 /// The flag to give, if a run with no args tripped over `undefined` on a line of its own script that reads them.
@@ -151,7 +147,9 @@ fn missing_arg(state: &RunState, error: &ScriptError) -> Option<String> {
     let words = place.snippet.split(|letter: char| !letter.is_alphanumeric() && !"_$.".contains(letter));
     let mut read = words.map(|word| word.split('.')).find_map(|mut path| (path.next()? == "args").then_some(path))?;
     // `args.trim()` wants text, and a name such as `trim` would be no field.
-    match read.next().filter(|key| !key.is_empty()) {
+    let unpacked = place.snippet.split_once('{').filter(|(_, rest)| rest.contains("} = args"));
+    let unpacked = unpacked.and_then(|(_, names)| names.trim_start().split([' ', ',', ':', '}']).next());
+    match read.next().or(unpacked).filter(|key| !key.is_empty()) {
         Some(key) if *key != *"length" && !place.snippet.contains(&format!("args.{key}(")) => {
             Some(format!("--arg {key}=VALUE"))
         }

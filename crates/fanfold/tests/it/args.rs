@@ -74,7 +74,7 @@ fn a_script_that_reads_undeclared_ones_and_is_given_none_names_the_flag() {
         let failed = rig.launch(&[]).expect_code(1);
         failed.says(&format!("pass them with {flag}")).says(&format!("fanfold resume {} {flag}", rig.id()));
     }
-    Rig::new("const { files } = args").launch(&[]).expect_code(1).says("--arg KEY=VALUE");
+    Rig::new("const { files } = args").launch(&[]).expect_code(1).says("flow.js:2:").says("--arg files=VALUE");
     let rig = Rig::new("return args.files.length");
     rig.launch(&[]).expect_code(1);
     assert_eq!(rig.resume(&["--arg", "files=abc"]).result(), 3);
