@@ -53,8 +53,7 @@ impl Vocabulary {
 
     fn encode(&self, text: &str) -> tokenizers::Result<Vec<u32>> {
         // Either would silently change a prompt.
-        let options =
-            EncodeOptions { padding: Override::Off, truncation: Override::Off, ..EncodeOptions::no_specials() };
+        let options = EncodeOptions::no_specials().with_padding(Override::Off).with_truncation(Override::Off);
         Ok(self.tokenizer.encode(text, &options).wait()?.iter().flat_map(|encoding| encoding.ids()).copied().collect())
     }
 
