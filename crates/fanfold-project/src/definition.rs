@@ -71,6 +71,7 @@ fn apply(key: &str, field: &Field, definition: &mut AgentDefinition) -> Result<(
             return Err("guards tools with `PreToolUse`, which fanfold does not run; narrow `tools` instead".into());
         }
         (_, None) | ("model" | "effort", Some("inherit")) | ("isolation", Some("none")) => {}
+        ("effort", Some("default")) => {}
         ("permissionmode", Some("plan")) | ("readonly", Some("true" | "yes")) => limits.read_only = true,
         ("permissionmode", Some(mode)) if ASKING_MODES.contains(&mode) => {}
         ("permissionmode", _) => return Err(not("`plan`, `default` or another permission mode")),

@@ -95,6 +95,7 @@ fn some_values_mean_the_default() {
         "tools: ['*']",
         "model: inherit",
         "model:",
+        "effort: default",
         "disallowedTools:",
         "permissionMode: bypassPermissions",
     ] {
