@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use oxc_ast::{
     AstKind,
-    ast::{AssignmentOperator, BinaryOperator, Expression, LogicalOperator, UnaryOperator},
+    ast::{AssignmentOperator, BinaryOperator, Expression, LogicalOperator, Statement, UnaryOperator},
 };
 use oxc_semantic::NodeId;
 use oxc_span::{GetSpan, Span};
@@ -33,7 +33,8 @@ pub fn lint(Context { tree, spending, .. }: &Context, drafts: &mut Vec<Draft>) {
         let conditions = round.conditions(test);
         let is_capped =
             conditions.iter().any(|part| round.is_counter(*part, &counted) && !round.counts_outcomes(*part, test))
-                || test.is_some_and(|test| round.works_through_a_list(test) || round.bisects(test));
+                || conditions.iter().any(|part| round.drains_a_list(*part))
+                || test.is_some_and(|it| round.works_through_a_list(it) || round.bisects(it) || round.walks(it));
         let budgeted = conditions.iter().any(|part| budget_member(tree, *part).is_some());
         // `if (budget.total && …) break` never ends a loop that has no budget.
         let heeds_total = tests_of_total.iter().any(|total| {
@@ -65,7 +66,8 @@ impl<'a> Loop<'_, 'a> {
     fn conditions(&self, test: Option<Expr<'a>>) -> Vec<AstKind<'a>> {
         let tree = self.tree;
         let leaves = |kind: AstKind| {
-            matches!(kind, AstKind::BreakStatement(_) | AstKind::ReturnStatement(_) | AstKind::ThrowStatement(_))
+            (matches!(kind, AstKind::BreakStatement(_) | AstKind::ReturnStatement(_) | AstKind::ThrowStatement(_))
+                || calls_thrower(tree, kind))
                 && tree.function_around(kind.node_id()) == tree.function_around(self.id)
         };
         let branches = tree.within(self.body).filter_map(AstKind::as_if_statement);
@@ -116,10 +118,7 @@ impl<'a> Loop<'_, 'a> {
     /// As `while (queue.length)` does if nothing is added, or `while (done.size < tasks.length)`.
     fn works_through_a_list(&self, test: Expr<'a>) -> bool {
         let is_fixed_list = |size| {
-            member(size).is_some_and(|(list, name)| {
-                matches!(name, "length" | "size")
-                    && self.changes(self.tree.text(list.span()), &["push", "unshift", "add"]).next().is_none()
-            })
+            member(size).is_some_and(|(list, name)| matches!(name, "length" | "size") && !self.grows(list.span()))
         };
         match test {
             Expression::LogicalExpression(both) => {
@@ -131,6 +130,50 @@ impl<'a> Loop<'_, 'a> {
             },
             _ => is_fixed_list(test),
         }
+    }
+
+    /// As `const job = queue.shift(); if (!job) break` does, if nothing is added.
+    fn drains_a_list(&self, part: AstKind<'a>) -> bool {
+        self.tree.span(self.id).contains_inclusive(part.span())
+            && matches!(part.as_call_expression().and_then(method), Some((list, "shift" | "pop")) if !self.grows(list.span()))
+    }
+
+    /// As `while (tier) { …; tier = above(tier) }` does: the test moves on from its own last value, whatever agents say.
+    fn walks(&self, test: Expr<'a>) -> bool {
+        if let Expression::LogicalExpression(both) = test
+            && both.operator.is_and()
+        {
+            return self.walks(&both.left) || self.walks(&both.right);
+        }
+        let tree = self.tree;
+        let is_inside = |node| tree.span(self.id).contains_inclusive(tree.span(node));
+        let is_in_body = |node| tree.span(self.body).contains_inclusive(tree.span(node));
+        // Each value, with the variable of the test that it comes to be assigned to.
+        let (mut pending, mut seen, mut moves) = (vec![(test.node_id(), None)], HashSet::new(), false);
+        while let Some((value, tested)) = pending.pop() {
+            for part in tree.within(value) {
+                let name = match part {
+                    AstKind::AwaitExpression(_) => return false,
+                    AstKind::IdentifierReference(name) => name,
+                    _ => continue,
+                };
+                let Some(variable) = tree.resolve(name) else { continue };
+                if is_in_body(tree.declaration(variable).node_id()) || self.grows(name.span) {
+                    return false;
+                }
+                moves |= tested == Some(variable);
+                let tested = tested.or(Some(variable));
+                for write in tree.writes(variable).filter(|write| is_inside(*write) && seen.insert((*write, tested))) {
+                    let in_every_round = (tree.ancestors(write).take_while(|it| it.node_id() != self.id))
+                        .all(|it| it.node_id() == self.body || !is_in_body(it.node_id()) || is_plain_step(it));
+                    let Some(step) = tree.parent(write).as_assignment_expression().filter(|_| in_every_round) else {
+                        return false;
+                    };
+                    pending.push((step.right.node_id(), tested));
+                }
+            }
+        }
+        moves
     }
 
     /// As `while (low < high)` does, where a round moves one bound or the other.
@@ -149,11 +192,27 @@ impl<'a> Loop<'_, 'a> {
         bounds.len() == 2 && bounds.into_iter().all(moves) && tree.within(self.body).any(halves)
     }
 
+    fn grows(&self, list: Span) -> bool {
+        self.changes(self.tree.text(list), &["push", "unshift", "add"]).next().is_some()
+    }
+
     fn changes(&self, list: &'a str, methods: &[&str]) -> impl Iterator<Item = crate::tree::Call<'a>> {
         self.tree.within(self.body).filter_map(AstKind::as_call_expression).filter(move |call| {
             method(call).is_some_and(|(object, name)| methods.contains(&name) && self.tree.text(object.span()) == list)
         })
     }
+}
+
+fn is_plain_step(kind: AstKind) -> bool {
+    matches!(kind, AstKind::AssignmentExpression(_) | AstKind::ExpressionStatement(_))
+}
+
+/// Whether this calls a helper that ends in a `throw`, as `fail('too many rounds')` may.
+fn calls_thrower<'a>(tree: &Tree<'a>, kind: AstKind<'a>) -> bool {
+    let Some(helper) = kind.as_call_expression().and_then(|call| tree.function(&call.callee)) else { return false };
+    let mut bodies = tree.within(helper).filter_map(AstKind::as_function_body);
+    let body = bodies.find(|body| tree.parent(body.node_id()).node_id() == helper);
+    body.is_some_and(|body| matches!(body.statements.last(), Some(Statement::ThrowStatement(_))))
 }
 
 /// The text of what `n++`, `n += 1` or `n = n + 1` changes.

@@ -47,6 +47,8 @@ pub struct Landmarks {
     /// Blocks with a `catch`.
     tries: Vec<Span>,
     strings: HashMap<String, Span>,
+    /// Where each template literal of several lines starts, in order.
+    long_templates: Vec<u32>,
 }
 
 impl Landmarks {
@@ -56,7 +58,8 @@ impl Landmarks {
             match kind {
                 AstKind::CallExpression(call) => {
                     marks.expressions.push(call.callee.span());
-                    if spending.within(Span::sized(call.span.start, 1)) {
+                    // A helper may be handed `agent` as a parameter of that name.
+                    if spending.within(Span::sized(call.span.start, 1)) || call.callee.is_specific_id("agent") {
                         marks.spenders.push((call.span, call.callee.span()));
                     }
                     if tree.is_call_of(call, "agent") || tree.is_call_of(call, "fanfold.attempt") {
@@ -73,6 +76,9 @@ impl Landmarks {
                 AstKind::TryStatement(it) if it.handler.is_some() => marks.tries.push(it.block.span),
                 AstKind::StringLiteral(text) if text.value.len() < 100 => {
                     marks.strings.entry(text.value.display().to_string()).or_insert(text.span);
+                }
+                AstKind::TemplateLiteral(text) if tree.text(text.span).contains(['\n', '\r']) => {
+                    marks.long_templates.push(text.span.start);
                 }
                 _ if kind.is_member_expression_kind() => marks.expressions.push(kind.span()),
                 _ => {}
@@ -130,7 +136,8 @@ impl Judge<'_> {
             }
             Trial::Throw if !is_own && error.message == thrown_message() => {
                 // A script that catches an exception and throws it again has chosen to.
-                let mut positions = site?.positions.iter().map(|position| self.lines.offset(*position)).chain(at);
+                let at = at.map(|at| self.within_call(at));
+                let mut positions = self.offsets(site?).chain(at);
                 let fix = "use `fanfold.attempt()`, or catch the exception";
                 let span = at.and_then(|at| self.spender_at(at)).unwrap_or(span);
                 return (!positions.any(|at| holds(&self.marks.tries, at)))
@@ -178,10 +185,21 @@ impl Judge<'_> {
 
     /// Of a call and the calls of helpers around it, the last that is written before the crash, or else the innermost.
     fn call(&self, site: &Site, crash: Option<u32>) -> Option<Span> {
-        let offsets = || site.positions.iter().map(|position| self.lines.offset(*position));
-        let calls = || offsets().filter_map(|at| self.spender_at(at));
+        let calls = || self.offsets(site).filter_map(|at| self.spender_at(at));
         let nearest = calls().filter(|call| Some(call.start) <= crash).max_by_key(|call| call.start);
-        nearest.or_else(|| calls().next()).or_else(|| Some(self.expression_at(offsets().next()?)))
+        nearest.or_else(|| calls().next()).or_else(|| Some(self.expression_at(self.offsets(site).next()?)))
+    }
+
+    /// Innermost first.
+    fn offsets(&self, site: &Site) -> impl Iterator<Item = u32> {
+        site.positions.iter().map(|position| self.within_call(self.lines.offset(*position)))
+    }
+
+    /// QuickJS places a template literal of several lines, and so a call that is given one, at the start of its line.
+    fn within_call(&self, at: u32) -> u32 {
+        let templates = &self.marks.long_templates;
+        let next = templates.get(templates.partition_point(|start| *start < at)).copied();
+        next.filter(|start| self.lines.before(*start).len() as u32 == start - at).unwrap_or(at)
     }
 
     /// QuickJS places a call at the last thing that it evaluated, which is somewhere among the arguments.
@@ -227,9 +245,8 @@ impl Judge<'_> {
     }
 
     fn unreached(&self) -> Option<String> {
-        let innermost =
-            self.record.sites.iter().filter(|site| site.most_calls > 0).filter_map(|site| site.positions.first());
-        let reached: std::collections::BTreeSet<_> = innermost.map(|position| self.lines.offset(*position)).collect();
+        let called = self.record.sites.iter().filter(|site| site.most_calls > 0);
+        let reached: std::collections::BTreeSet<_> = called.filter_map(|site| self.offsets(site).next()).collect();
         let missed = self.marks.asks.iter().filter(|ask| reached.range(ask.start..ask.end).next().is_none());
         let mut lines: Vec<_> = missed.map(|ask| self.lines.number(ask.start).to_string()).collect();
         let (calls, on) =

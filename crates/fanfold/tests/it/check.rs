@@ -118,6 +118,63 @@ fn fan_outs_loops_and_schemas_are_linted() {
 }
 
 #[test]
+fn a_loop_is_uncapped_only_if_answers_can_keep_it_going() {
+    expect(&[
+        (
+            "const fail = why => { throw new Error(why) }\n\
+             for (let i = 0; ; i++) { if (await ask('p')) break; if (i >= 3) fail('too many') }",
+            &[],
+        ),
+        (
+            "const warn = why => { log(why) }\n\
+             for (let i = 0; ; i++) { if (await ask('p')) break; if (i >= 3) warn('many') }",
+            &["uncapped-loop 3"],
+        ),
+        (
+            "const above = tier => ({ haiku: 'opus' })[tier] ?? null; let tier = 'haiku', next\n\
+             while ((next = above(tier)) !== null) { tier = next; if (await ask(tier)) break }",
+            &[],
+        ),
+        ("for (let task = { next: {} }; task; task = task.next) await ask('p')", &[]),
+        ("let task = 'a'; while (task) { task = await ask(task) }", &["uncapped-loop 2"]),
+        (
+            "let all = ''; while (!all.includes('ok')) { const more = await ask('p'); all = `${all}${more}` }",
+            &["uncapped-loop 2"],
+        ),
+        ("let task = {}; while (task) { if (await ask('p')) task = task.next }", &["uncapped-loop 2"]),
+        ("const jobs = ['a']; while (true) { const job = jobs.shift(); if (!job) break; await ask(job) }", &[]),
+        (
+            "const jobs = ['a']; while (true) { const job = jobs.shift(); if (!job) break; if (await ask(job) === 'more') jobs.push(job) }",
+            &["uncapped-loop 2"],
+        ),
+    ]);
+}
+
+#[test]
+fn a_crash_is_blamed_on_the_call_that_failed_however_it_is_written() {
+    let rig = rig("");
+    for (body, line) in [
+        (
+            "async function go() {\nconst all = await parallel([\n() => agent(`\np\n`, { model: 'opus' })])\nreturn all[0].length }\nawait go()",
+            4,
+        ),
+        (
+            "const read = async agent =>\nagent(`\n${args}`, { model: 'opus' }).catch(() => null)\nreturn (await read(agent)).length",
+            3,
+        ),
+    ] {
+        write(&rig, body);
+        let report = rig.run(&["check", "flow.js", "--json"]).report(1);
+        assert_eq!(column(&report["findings"], "rule"), ["null-crash"], "{body}");
+        assert_eq!(report["findings"][0]["cause"]["line"], line, "{body}");
+    }
+    write(&rig, "const one = await agent(`\np\n`, { model: 'opus' }).catch(() => null)");
+    let report = rig.run(&["check", "flow.js", "--json"]).report(0);
+    // That is the call in `ask`, which this script does not use.
+    assert_eq!(report["notes"], json!(["no rehearsal reached the call on line 1"]));
+}
+
+#[test]
 fn failing_calls_are_rehearsed() {
     expect(&[
         ("await agent('p', { model: 'opus' })", &["bare-await 2"]),
