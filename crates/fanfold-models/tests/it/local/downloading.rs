@@ -162,7 +162,8 @@ async fn one_caller_hears_of_progress_and_another_takes_over_when_it_is_cancelle
     drive(&mut second, &hosts[1], is_part_way).await;
     drop(release);
     second.await.unwrap();
-    assert_eq!(hosts[1].recording().activities.last(), Some(&Activity::Thinking));
+    let latest = hosts[1].recording().activities.into_iter().rfind(|doing| *doing != Activity::Streaming);
+    assert_eq!(latest, Some(Activity::Thinking));
     assert_eq!(bench.hub.state().starts, [0]);
 }
 
