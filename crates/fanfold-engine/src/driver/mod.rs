@@ -30,6 +30,11 @@ use crate::{
     journal::{Batch, Writer},
 };
 
+/// A commit costs as much CPU as a whole agent, and this is nothing beside a model's reply.
+const GATHERING: Duration = Duration::from_millis(1);
+/// With no more than this many at work, little would join a batch that waited.
+const FEW_JOBS: usize = 2;
+
 /// One pass over a script: the first launch, or a resume.
 pub struct Leg {
     pub past: Past,
@@ -119,6 +124,7 @@ pub async fn run(
         engine: Engine::new(setup, clock.now()),
         clock,
         writer,
+        flush_at: None,
         path,
         reader: None,
         broken: None,
@@ -174,6 +180,8 @@ struct Driver<'a> {
     engine: Engine,
     clock: Clock,
     writer: Writer,
+    /// Set while a batch waits for more events.
+    flush_at: Option<Instant>,
     path: PathBuf,
     /// Opened when an agent first continues from its turns.
     reader: Option<Journal>,
@@ -198,10 +206,7 @@ impl Driver<'_> {
             if let Some(conclusion) = self.conclusion.take() {
                 return conclusion;
             }
-            // Whatever is already queued joins the batch, so that it shares the wait for the disk.
-            if self.inbox.is_empty() {
-                self.writer.flush();
-            }
+            self.flush_when_due();
             let alarm = self.engine.next_alarm().and_then(|ms| self.clock.0.checked_add(Duration::from_millis(ms)));
             tokio::select! {
                 biased;
@@ -214,7 +219,22 @@ impl Driver<'_> {
                 }
                 Some(message) = self.inbox.recv() => self.receive(message),
                 () = at(alarm) => self.feed(Input::Tick),
+                () = at(self.flush_at) => {}
             }
+        }
+    }
+
+    /// Whatever is already queued joins the batch, so that it shares the wait for the disk. While several jobs are at
+    /// work, so does what they report in the next moment.
+    fn flush_when_due(&mut self) {
+        if !self.inbox.is_empty() || !self.writer.can_flush() {
+            return;
+        }
+        let now = Instant::now();
+        let more_may_come = self.jobs.values().filter(|job| job.waiting.is_empty()).nth(FEW_JOBS).is_some();
+        if !more_may_come || now >= *self.flush_at.get_or_insert(now + GATHERING) {
+            self.flush_at = None;
+            self.writer.flush();
         }
     }
 

@@ -57,9 +57,13 @@ impl Writer {
 
     /// Hands over what is queued, unless the batch before is still being written.
     pub fn flush(&mut self) {
-        if !self.busy && !self.next.events.is_empty() {
+        if self.can_flush() {
             self.busy = self.batches.send(std::mem::take(&mut self.next)).is_ok();
         }
+    }
+
+    pub fn can_flush(&self) -> bool {
+        !self.busy && !self.next.events.is_empty()
     }
 
     /// The latest batch is in the journal. After one that failed this is never called, so no gap can follow it.
