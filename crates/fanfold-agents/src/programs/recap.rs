@@ -9,9 +9,11 @@ const SESSION: &str = "session";
 /// Keep a long transcript from filling a new context. What followed the last reply is never cut.
 const ENTRY_BYTES: usize = 2_000;
 const RECORD_BYTES: usize = 100_000;
+const REMINDER_BYTES: usize = 30_000;
 
 const INTERRUPTED: &str = "You were interrupted. This is your last step and what really came of it, whatever was said \
                            above. Go on from there.";
+const REMINDER: &str = "These earlier steps of yours are done, whether or not you see them above.";
 const BEGUN: &str = "Work on this task has begun, and this is the record of it. Go on from there, and repeat nothing \
                      that is done.";
 
@@ -37,13 +39,31 @@ pub fn since_interruption(turns: &[Turn]) -> String {
     paragraphs([INTERRUPTED.to_owned()].into_iter().chain(entries))
 }
 
+/// The same for a program that saves its session only now and then, and so may have lost several steps.
+pub fn with_earlier_steps(turns: &[Turn]) -> String {
+    let mut record = abridged(&turns[first_reply(turns)..last_reply(turns).unwrap_or(turns.len())], REMINDER_BYTES);
+    if !record.is_empty() {
+        record.insert(0, REMINDER.to_owned());
+    }
+    paragraphs(record.into_iter().chain([since_interruption(turns)]))
+}
+
 /// For a new session.
 pub fn from_the_start(turns: &[Turn]) -> String {
-    let first = turns.iter().position(|turn| matches!(turn, Turn::Reply(_))).unwrap_or(turns.len());
-    let (task, work) = turns.split_at(first);
+    let (task, work) = turns.split_at(first_reply(turns));
     let (earlier, latest) = work.split_at(last_reply(work).unwrap_or(0));
+    let heading = (!work.is_empty()).then(|| BEGUN.to_owned());
+    let (task, latest) = (task.iter().filter_map(entry), latest.iter().filter_map(entry));
+    paragraphs(task.chain(heading).chain(abridged(earlier, RECORD_BYTES)).chain(latest))
+}
+
+fn first_reply(turns: &[Turn]) -> usize {
+    turns.iter().position(|turn| matches!(turn, Turn::Reply(_))).unwrap_or(turns.len())
+}
+
+/// As many of the latest as there is room for, in order.
+fn abridged(earlier: &[Turn], mut room: usize) -> Vec<String> {
     let mut record = Vec::new();
-    let mut room = RECORD_BYTES;
     for mut entry in earlier.iter().rev().filter_map(entry) {
         if entry.len() > ENTRY_BYTES {
             entry.truncate(entry.floor_char_boundary(ENTRY_BYTES));
@@ -56,9 +76,8 @@ pub fn from_the_start(turns: &[Turn]) -> String {
         room = left;
         record.push(entry);
     }
-    record.extend((!work.is_empty()).then(|| BEGUN.to_owned()));
-    let (task, latest) = (task.iter().filter_map(entry), latest.iter().filter_map(entry));
-    paragraphs(task.chain(record.into_iter().rev()).chain(latest))
+    record.reverse();
+    record
 }
 
 /// A model's API refuses a message with nothing in it.
@@ -83,4 +102,18 @@ fn said(reply: &Reply) -> String {
     let words = Some(reply.text()).filter(|text| !text.is_empty()).map(|text| format!("[You said] {text}"));
     let calls = reply.tool_calls().map(|call| format!("[You called {}] {}", call.name, call.input));
     words.into_iter().chain(calls).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn a_program_that_saves_late_is_told_of_every_recent_step() {
+    let step = |text: &str| {
+        Turn::Reply(Reply {
+            blocks: vec![Block::Text(text.into())],
+            model: String::new(),
+            stop: fanfold_core::StopReason::Done,
+            usage: Default::default(),
+        })
+    };
+    let told = with_earlier_steps(&[Turn::Task("task".into()), step("one"), step("two")]);
+    assert_eq!(told, format!("{REMINDER}\n\n[You said] one\n\n{INTERRUPTED}\n\n[You said] two"));
 }

@@ -80,7 +80,7 @@ pub async fn open(brief: Brief<'_>) -> Result<Opened, Trouble> {
 
     let answer_tool = brief.preamble.tools.iter().find(|tool| tool.name == STRUCTURED_OUTPUT);
     let opening = if remembers {
-        recap::since_interruption(brief.turns)
+        recap::with_earlier_steps(brief.turns)
     } else {
         // Some agents show a lent tool only once the model has searched for it, so the schema is spelt out.
         let answer = answer_tool.map(|tool| {
